@@ -1,0 +1,96 @@
+"""Learning a correction to the shared matrix from labelled queries."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from eigentrim.arrays import Floats, Ints, inverse, lengths, unit
+
+_SHARPNESS = 14
+_BATCH = 256
+_NEGATIVES = 6
+_EPOCHS = 25
+_STEPS = (40, 400)
+_LEARNING_RATE = 0.03
+_PULL = 0.3
+_QUERY_NOISE = 0.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    queries: Floats
+    """(q, d), centred."""
+    documents: Floats
+    """(n, d), not centred: there may be too many to copy."""
+    centre: Floats
+    grades: sparse.csr_array
+    """(q, n), with at least one positive in each row."""
+    neighbours: Ints
+    """(q, h): each query's top documents at full size."""
+
+
+def refine(start: Floats, lesson: Lesson, caution: float, code_noise: float, seed: int) -> Floats:
+    """Minimise softmax cross-entropy over in-batch and hard negatives, pulled towards `start`.
+
+    `caution` is the share of the loss that imitates the full-size ranking instead of the labels.
+    `code_noise` is the length of noise added to projected documents, standing in for a quantiser.
+    """
+    rng = np.random.default_rng(seed)
+    start = (start / np.sqrt(np.mean(start**2))).astype(np.float32)
+    matrix, momentum, energy = start.copy(), np.zeros_like(start), np.zeros_like(start)
+    steps = int(np.clip(_EPOCHS * len(lesson.queries) / _BATCH, *_STEPS))
+    for step in range(1, steps + 1):
+        slope = _gradient(matrix, lesson, caution, code_noise, rng)
+        momentum += 0.1 * (slope - momentum)  # Adam, with the rate falling linearly to zero
+        energy += 0.01 * (slope**2 - energy)
+        direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-9)
+        rate = _LEARNING_RATE * (1 - (step - 1) / steps)
+        matrix -= rate * (direction + _PULL * (matrix - start))
+    return matrix  # type: ignore[no-any-return]
+
+
+def _gradient(
+    matrix: Floats, lesson: Lesson, caution: float, code_noise: float, rng: np.random.Generator
+) -> Floats:
+    batch = rng.choice(len(lesson.queries), min(_BATCH, len(lesson.queries)), replace=False)
+    grades, each = lesson.grades[batch], np.arange(len(batch))
+    positives = grades.indices[grades.indptr[:-1] + rng.integers(np.diff(grades.indptr))]
+    picks = rng.integers(lesson.neighbours.shape[1], size=(len(batch), _NEGATIVES))
+    shown = np.union1d(positives, lesson.neighbours[batch[:, None], picks])
+    clean, documents = lesson.queries[batch], lesson.documents[shown] - lesson.centre
+    queries = clean + _QUERY_NOISE * clean.std() * _noise(clean.shape, rng)
+
+    u, v = queries @ matrix, documents @ matrix
+    u_scale, v_scale = inverse(lengths(u)), inverse(lengths(v))
+    u, v = u * u_scale, v * v_scale
+    coded = unit(v + code_noise / math.sqrt(v.shape[1]) * _noise(v.shape, rng)) if code_noise else v
+    logits = _SHARPNESS * u @ coded.T
+
+    answers = np.searchsorted(shown, positives)
+    known = grades[:, shown].toarray() > 0
+    known[each, answers] = False  # the other positives are neither answer nor negative
+    error = _softmax(np.where(known, -np.inf, logits))
+    error[each, answers] -= 1
+    if caution:
+        teacher = _softmax(_SHARPNESS * unit(clean) @ unit(documents).T)
+        error += caution * (_softmax(logits) - teacher - error)
+    return queries.T @ _through_norm(error @ coded, u, u_scale) + documents.T @ _through_norm(  # type: ignore[no-any-return]
+        error.T @ u, v, v_scale
+    )
+
+
+def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Unit variance. Uniform draws are several times cheaper than normal ones."""
+    return (rng.random(shape, np.float32) - 0.5) * math.sqrt(12)
+
+
+def _softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits)  # cosines are bounded, so this cannot overflow
+    return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def _through_norm(slope: Floats, units: Floats, scale: Floats) -> Floats:
+    """Carry a gradient back through x ↦ x / |x|."""
+    return (slope - units * np.einsum("ij,ij->i", slope, units)[:, None]) * scale  # type: ignore[no-any-return]

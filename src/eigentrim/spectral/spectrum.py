@@ -1,0 +1,47 @@
+"""The eigenvalues and principal directions of a collection."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from eigentrim.arrays import Floats
+
+EPSILON = 1e-6
+"""The papers' regulariser. It only ever meets unit vectors, so results do not depend on scale."""
+_NULL = 1e-6
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    mean: Floats
+    """(d,)"""
+    values: Floats
+    """(d,), descending."""
+    directions: Floats
+    """(d, d), one direction a column."""
+    rank: int
+
+    @classmethod
+    def of(cls, mean: Floats, covariance: Floats) -> Self:
+        ascending, vectors = np.linalg.eigh(covariance)
+        values, directions = np.maximum(ascending[::-1], 0), vectors[:, ::-1]
+        largest = np.abs(directions).argmax(axis=0)
+        directions = directions * np.sign(directions[largest, np.arange(len(values))])
+        # Below this lies rounding: of our float32 products, or of vectors stored as float16.
+        floor = _NULL * max(values[0], (values.sum() + mean @ mean) / len(values))
+        return cls(mean, values, directions, int((values > floor).sum()))
+
+    def uncentred(self) -> "Spectrum":
+        """The spectrum of E[x xᵀ], whose leading directions best preserve inner products."""
+        covariance = (self.directions * self.values) @ self.directions.T
+        return Spectrum.of(np.zeros_like(self.mean), covariance + np.outer(self.mean, self.mean))
+
+    def prior(self, k: int, gamma: float) -> Floats:
+        """wᵢ = (λᵢ + ε)^(−γ): PCA at γ = 0, whitening at γ = 1."""
+        return (self.values[:k] + EPSILON) ** -gamma
+
+    def matrix(self, weights: Floats) -> Floats:
+        """U diag(√w), (d, k), without the directions whose weight is 0."""
+        kept = np.flatnonzero(weights)
+        return self.directions[:, kept] * np.sqrt(weights[kept])

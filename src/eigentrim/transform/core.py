@@ -1,0 +1,256 @@
+"""`Transform`: projecting documents and queries, and mapping scores back."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from eigentrim.arrays import (
+    Floats,
+    Mask,
+    as_floats,
+    block_rows,
+    finite_lengths,
+    inverse,
+    is_unit,
+    lengths,
+)
+from eigentrim.disk import replace_text
+from eigentrim.errors import InputError
+from eigentrim.scores import Calibration, Metric, ScoreScale
+from eigentrim.transform import record
+from eigentrim.transform.preimage import Preimages
+from eigentrim.transform.record import FitRecord
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transform:
+    """x ↦ (x − centre) W, normalised unless length carries meaning. Immutable.
+
+    W is (d, k), and is rounded to float16 on construction: what is evaluated is what is stored.
+    Where `unit_input` holds, x is scaled to length 1 first, and a zero vector stays zero.
+    """
+
+    matrix: Floats
+    document_centre: Floats
+    query_centre: Floats
+    metric: Metric = "cosine"
+    normalise: bool = True
+    fit: FitRecord = field(default_factory=FitRecord)
+    calibration: Calibration = field(default_factory=Calibration)
+
+    def __post_init__(self) -> None:
+        matrix = np.asarray(self.matrix)
+        if self.normalise:  # the scale is free, so use the best of float16's range
+            matrix = matrix / np.abs(matrix).max()
+        arrays = {
+            "matrix": matrix.astype(np.float16),
+            "document_centre": self.document_centre,
+            "query_centre": self.query_centre,
+        }
+        for name, values in arrays.items():
+            frozen = np.array(values, dtype=np.float32, order="C")
+            if not np.isfinite(frozen).all() or len(frozen) != len(matrix):
+                raise InputError(f"a transform's {name} must be finite, with {len(matrix)} rows")
+            frozen.flags.writeable = False
+            object.__setattr__(self, name, frozen)
+
+    def __repr__(self) -> str:
+        return f"Transform({self.method}, {self.input_dim} -> {self.k}, {self.fingerprint})"
+
+    @property
+    def input_dim(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def k(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def method(self) -> str:
+        return self.fit.method
+
+    @property
+    def gamma(self) -> float | None:
+        return self.fit.gamma
+
+    @property
+    def unit_input(self) -> bool:
+        return self.normalise or self.metric == "cosine"
+
+    @property
+    def stored_metric(self) -> Metric:
+        """The metric under which the compressed vectors are searched."""
+        return "dot" if self.metric == "cosine" and not self.normalise else self.metric
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{self.input_dim} {self.k} {self.metric}".encode())
+        digest.update(bytes([self.normalise]) + self.matrix.astype("<f2").tobytes())
+        for centre in (self.document_centre, self.query_centre):
+            digest.update(centre.astype("<f4").tobytes())
+        return digest.hexdigest()[:16]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            **self.fit.model_dump(exclude_none=True),
+            "input_dim": self.input_dim,
+            "k": self.k,
+            "metric": self.metric,
+            "fingerprint": self.fingerprint,
+            "score_error": round(self.calibration.error, 4),
+        }
+
+    def documents(self, vectors: Any, ids: Sequence[object] | None = None) -> Floats:
+        """Compress one document vector or a matrix of them. `ids` name the rows in errors."""
+        given = self._checked(vectors, "vectors")
+        rows = np.atleast_2d(given)
+        out = np.empty((len(rows), self.k), np.float32)
+        step = block_rows(self.input_dim)
+        for at in range(0, len(rows), step):
+            block = rows[at : at + step]
+            names = range(at, at + step) if ids is None else ids[at : at + step]
+            size = self.check(block, names)
+            products = np.matmul(block, self.matrix, out=out[at : at + step])
+            self._finish(products, size, self._offsets[0])
+        return out if given.ndim == 2 else out[0]
+
+    def check(self, rows: Floats, ids: Sequence[object]) -> Floats:
+        """Refuse documents that cannot be compressed rightly. Returns their lengths."""
+        size = finite_lengths(self._checked(rows, "vectors"), "vector", ids)
+        if self.normalise and self.metric != "cosine" and not is_unit(size).all():
+            row = int(np.argmin(is_unit(size)))
+            raise InputError(
+                f"the vector with id {ids[row]!r} has length {size[row]:.3g}, but this "
+                f"transform was fitted on unit vectors and {self.metric} scores depend on "
+                "length; normalise it, or compress with --method svd"
+            )
+        return size
+
+    def queries(self, vectors: Any) -> Floats:
+        """Project one query vector or a matrix of them."""
+        given = self._checked(vectors, "queries")
+        projected = self.project(given)[0]
+        return projected if given.ndim == 2 else projected[0]
+
+    def project(self, queries: Any) -> tuple[Floats, ScoreScale]:
+        """Projected queries (n, k), and the scale that maps their (n, hits) scores back."""
+        rows = np.atleast_2d(self._checked(queries, "queries"))
+        size = finite_lengths(rows, "query")
+        extras = rows @ self._extra_columns
+        to_unit = inverse(size)
+        offset = self._offsets[1]
+        if self._two_centres:
+            # A vector that was read back is a document, and ranks as a query by id does.
+            marked = self._marked(extras[:, 1:], size)
+            if marked.any():
+                offset = np.where(marked[:, None], self._offsets[0], offset)
+        anchor = np.minimum(extras[:, :1] * to_unit, 0.999) if self.normalise else 0.0
+        scale = self._scale(anchor, np.maximum(size[:, None], 1e-30))
+        return self._finish(rows @ self.matrix, size, offset), scale
+
+    @cached_property
+    def typical_scale(self) -> ScoreScale:
+        """The scale for queries that name a point, and so bring no vector."""
+        return self._scale(self.calibration.anchor, 1.0)
+
+    def restore(self, stored: Floats) -> Floats:
+        """(n, d) stand-ins that `documents` maps back to the (n, k) stored vectors."""
+        if self.normalise:
+            return self._preimages.of_directions(stored).astype(np.float32)
+        return self._preimages.of_points(stored, self.unit_input).astype(np.float32)
+
+    def is_restored(self, vectors: Floats) -> Mask:
+        return self._marked(vectors @ self._extra_columns[:, 1:], lengths(vectors))
+
+    def _marked(self, probed: Floats, size: Floats) -> Mask:
+        if self.unit_input:
+            probed, size = probed * inverse(size), np.sign(size)
+        return self._preimages.marked(probed, size)
+
+    def _scale(self, anchor: float | Floats, length: float | Floats) -> ScoreScale:
+        return ScoreScale(self.calibration, self.metric, self.unit_input, anchor, length)
+
+    def _checked(self, vectors: Any, what: str) -> Floats:
+        array = as_floats(vectors, what)
+        if array.shape[-1] != self.input_dim:
+            raise InputError(
+                f"the {what} have {array.shape[-1]} dimensions, "
+                f"but this transform takes {self.input_dim}"
+            )
+        return array
+
+    def _finish(self, products: Floats, size: Floats, offset: Floats) -> Floats:
+        """Turn x W into the result in place. Working on k values, not d, keeps this cheap."""
+        if self.unit_input:
+            products *= inverse(size)
+        products -= offset
+        if self.normalise:
+            products *= inverse(lengths(products) * np.sign(size))
+        return products
+
+    @cached_property
+    def _offsets(self) -> tuple[Floats, Floats]:
+        return self.document_centre @ self.matrix, self.query_centre @ self.matrix
+
+    @cached_property
+    def _two_centres(self) -> bool:
+        return not np.array_equal(self.document_centre, self.query_centre)
+
+    @cached_property
+    def _preimages(self) -> Preimages:
+        return Preimages(self.matrix, self.document_centre)
+
+    @cached_property
+    def _extra_columns(self) -> Floats:
+        columns = np.vstack([self.document_centre, self._preimages.probes.T])
+        return np.ascontiguousarray(columns, dtype=np.float32).T
+
+    def to_json(self) -> str:
+        return record.sealed(
+            record.Document(
+                fingerprint=self.fingerprint,
+                input_dim=self.input_dim,
+                k=self.k,
+                metric=self.metric,
+                normalise=self.normalise,
+                fit=self.fit,
+                calibration=self.calibration,
+                document_centre=record.encode(self.document_centre, "<f4"),
+                query_centre=record.encode(self.query_centre, "<f4"),
+                matrix=record.encode(self.matrix, "<f2"),
+            )
+        )
+
+    @classmethod
+    def from_json(cls, text: str | bytes, what: str = "the transform") -> Self:
+        stored = record.unsealed(record.Document, text, what)
+        try:
+            transform = cls(
+                record.decode(stored.matrix, "<f2", (stored.input_dim, stored.k)),
+                record.decode(stored.document_centre, "<f4", (stored.input_dim,)),
+                record.decode(stored.query_centre, "<f4", (stored.input_dim,)),
+                stored.metric,
+                stored.normalise,
+                stored.fit,
+                stored.calibration,
+            )
+        except ValueError as error:
+            raise InputError(f"{what} is damaged: {error}") from error
+        if transform.fingerprint != stored.fingerprint:
+            raise InputError(f"{what} is damaged: its arrays do not match its fingerprint")
+        return transform
+
+    def save(self, path: str | Path) -> None:
+        replace_text(Path(path), self.to_json())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        file = Path(path)
+        if not file.is_file() or file.stat().st_size > record.MAX_BYTES:
+            raise InputError(f"{path}: expected a transform file of at most 1 GiB")
+        return cls.from_json(file.read_bytes(), f"the transform {path}")

@@ -1,0 +1,89 @@
+"""The stored form of a transform: one JSON document, described in docs/formats.md."""
+
+import base64
+import hashlib
+import json
+from typing import TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from eigentrim.arrays import MAX_DIM, Floats
+from eigentrim.errors import InputError
+from eigentrim.scores import Calibration, Metric
+
+FORMAT = 1
+MAX_BYTES = 1 << 30
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class FitRecord(BaseModel):
+    """How a transform was fitted. None of it affects the vectors."""
+
+    model_config = ConfigDict(frozen=True)
+
+    method: str = "custom"
+    reason: str = ""
+    gamma: float | None = None
+    knee: int | None = None
+    rrc_r2: float | None = None
+    sample_size: int = 0
+    labelled_queries: int = 0
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    fingerprint: str
+    input_dim: int = Field(ge=1, le=MAX_DIM)
+    k: int = Field(ge=1, le=MAX_DIM)
+    metric: Metric
+    normalise: bool
+    fit: FitRecord
+    calibration: Calibration
+    document_centre: str
+    query_centre: str
+    matrix: str
+
+
+def encode(values: Floats, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def decode(text: str, dtype: str, shape: tuple[int, ...]) -> Floats:
+    return np.frombuffer(base64.b64decode(text, validate=True), dtype).reshape(shape)
+
+
+def sealed(model: BaseModel) -> str:
+    """The model as JSON, with a checksum of all its other members."""
+    members = model.model_dump(mode="json")
+    return json.dumps({**members, "checksum": _checksum(members)})
+
+
+def unsealed(kind: type[M], text: str | bytes, what: str) -> M:
+    """Read what `sealed` wrote, refusing damage and formats from the future."""
+    try:
+        members = json.loads(text)
+        require_known_format(members["format"], what)
+        if members.pop("checksum") != _checksum(members):
+            raise InputError(f"{what} is damaged: its checksum does not match; restore a backup")
+        return kind.model_validate(members)
+    except InputError:
+        raise
+    except (ValueError, ValidationError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{what} is damaged, or was not written by eigentrim") from error
+
+
+def require_known_format(version: int, what: str) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{what} has format version {version}, newer than this release's {FORMAT}; "
+            "upgrade eigentrim"
+        )
+
+
+def _checksum(members: dict[str, object]) -> str:
+    canonical = json.dumps(members, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
