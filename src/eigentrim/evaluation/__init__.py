@@ -1,0 +1,1 @@
+"""Exact search, retrieval metrics and paired tests."""

@@ -1,0 +1,53 @@
+"""Files of ids: one a line, or one column of a saved table."""
+
+from pathlib import Path
+
+from eigentrim.errors import InputError
+from eigentrim.readers.text import (
+    DELIMITERS,
+    Row,
+    clean_ids,
+    column_of,
+    existing,
+    find_header,
+    read_text,
+    rows,
+)
+
+ID_COLUMNS = (
+    *("id", "ids", "docid", "docids", "documentid", "corpusid", "pointid", "docno", "uuid"),
+    *("queryid", "queryids", "qid"),
+)
+
+
+def read_ids(location: str | Path, count: int) -> list[str]:
+    """The ids of `count` vectors, in order. The count tells a header from an id."""
+    path = existing(location)
+    text = read_text(path)
+    table = _column(text, path, count)
+    if len(table) != count:
+        raise InputError(
+            f"{path} has {len(table):,} ids for {count:,} vectors; "
+            "give one id a line, or a table with a column called id"
+        )
+    return clean_ids([cells[0] for _, cells in table], [line for line, _ in table], path)
+
+
+def _column(text: str, path: Path, count: int) -> list[Row]:
+    if found := find_header(text, path, ID_COLUMNS):
+        header, body = found
+        at = column_of(header, ID_COLUMNS) or 0
+        named = [(line, cells[at : at + 1] or [""]) for line, cells in body]
+        if len(named) == count or len(header) > 1 or header[0].lower() == "id":
+            return named
+    for delimiter in DELIMITERS[:3]:
+        first = next(rows(text, delimiter, path), (0, []))[1]
+        if first in (["0"], ["", "0"]):  # pandas names an unnamed column 0
+            table = [(line, cells[-1:]) for line, cells in rows(text, delimiter, path)]
+            if len(table) == count + 1:
+                return table[1:]
+    table = list(rows(text, "\t", path))
+    for line, cells in table:
+        if len(cells) > 1:
+            raise InputError(f"{path}, line {line}: more than one column, and none is called id")
+    return table
