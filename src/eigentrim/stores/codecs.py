@@ -1,0 +1,139 @@
+"""How a store encodes the k values of a compressed vector, and what that costs."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from eigentrim.arrays import Floats
+from eigentrim.errors import InputError
+from eigentrim.scores import Metric
+
+
+class Codec(BaseModel):
+    """A codec's name, and settings that are chosen from the data where they are None."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = "flat"
+    m: int | None = None
+    nlist: int | None = None
+    nprobe: int | None = None
+    rescore: bool = False
+    """Keep a float16 copy of the full vectors on disk, and rerank from it (Qdrant)."""
+
+
+class Footprint(BaseModel):
+    """Bytes per vector, without payloads; `fixed` is in bytes for the whole collection."""
+
+    model_config = ConfigDict(frozen=True)
+
+    code: float
+    ids: float
+    graph: float = 0
+    originals: float = 0
+    """Higher-precision copies, which stay on disk."""
+    fixed: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ram(self) -> float:
+        return self.code + self.ids + self.graph
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def disk(self) -> float:
+        return self.ram + self.originals
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a codec learns from. Both matrices are already projected."""
+
+    documents: Floats
+    queries: Floats
+    count: int
+    """The size of the whole collection."""
+    metric: Metric
+    normalised: bool
+
+
+class Coder(Protocol):
+    """A trained codec, which can say how its store will rank without the store."""
+
+    @property
+    def codec(self) -> Codec: ...
+
+    @property
+    def metric(self) -> Metric:
+        """The metric between `asked` queries and `decoded` documents."""
+
+    @property
+    def oversampling(self) -> int:
+        """How many times more candidates are reranked in float; 0 if none are."""
+
+    def asked(self, queries: Floats) -> Floats: ...
+
+    def decoded(self, documents: Floats) -> Floats: ...
+
+
+class Codecs(Protocol):
+    """The codecs of one kind of store."""
+
+    @property
+    def store(self) -> str: ...
+
+    def checked(self, codec: Codec, count: int) -> Codec:
+        """The codec under its main name, or an error if this store cannot use it."""
+
+    def within(
+        self, budget: int, sizes: range, count: int, only: str | None
+    ) -> list[tuple[int, Codec]]:
+        """The (k, codec) pairs worth trying at this many code bytes, the likeliest first."""
+
+    def is_coarse(self, codec: Codec, k: int) -> bool:
+        """Whether the final ranking comes from codes of very few bits a dimension."""
+
+    def rotation(self, codec: Codec, training: Training) -> Floats | None:
+        """A (k, k) rotation to fold into the transform, if the store does not rotate by itself."""
+
+    def train(self, codec: Codec, training: Training) -> Coder: ...
+
+    def footprint(self, codec: Codec, dim: int, k: int, count: int) -> Footprint: ...
+
+
+def widest(
+    bits: dict[str, float], code_bytes: Callable[[str, int], int], budget: int, sizes: range
+) -> list[tuple[int, Codec]]:
+    """Each codec at the largest k that fits, without those that another makes pointless.
+
+    At equal bytes, more dimensions with fewer bits usually win, so those come first.
+    """
+    best: dict[int, str] = {}
+    for name in sorted(bits, key=lambda name: -bits[name]):
+        if fitting := bisect_right(sizes, budget, key=partial(code_bytes, name)):
+            best.setdefault(sizes[fitting - 1], name)
+    worthwhile = min(max(best, default=0), 2 * budget)
+    return [(k, Codec(name=best[k])) for k in sorted(best, reverse=True) if k >= worthwhile]
+
+
+def unknown_codec(codec: Codec, store: str, names: Iterable[str]) -> InputError:
+    return InputError(f"{store} has no codec {codec.name!r}; choose from {', '.join(names)}")
+
+
+def transform_bytes(dim: int, k: int) -> int:
+    """The stored transform: a float16 matrix and two float32 centres, as base64."""
+    return (2 * dim * k + 8 * dim) * 4 // 3
+
+
+def require_half_range(vectors: Floats, ids: Sequence[object] | None) -> None:
+    if (large := np.abs(vectors).max(axis=1, initial=0) > np.finfo(np.float16).max).any():
+        row = int(large.argmax())
+        raise InputError(
+            f"the vector with id {row if ids is None else ids[row]!r} has values beyond "
+            "float16's range; use the flat codec, without rescoring"
+        )

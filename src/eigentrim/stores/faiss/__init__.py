@@ -1,0 +1,1 @@
+"""FAISS: index files as a source, and the folders that hold compressed collections."""

@@ -1,0 +1,67 @@
+"""Finding, vetting and creating a FAISS folder."""
+
+from pathlib import Path
+
+from eigentrim.errors import InputError, some, warn
+from eigentrim.stores.base import Source, Target
+from eigentrim.stores.codecs import Codec, Codecs, Coder
+from eigentrim.stores.faiss.codecs import CODECS, FaissCoder
+from eigentrim.stores.faiss.engine import Engine
+from eigentrim.stores.faiss.folder import Folder, Manifest
+from eigentrim.stores.faiss.target import FaissTarget
+from eigentrim.stores.state import State
+from eigentrim.transform import Transform
+
+
+class FaissPlace:
+    address: str | None = None
+
+    def __init__(self, path: Path) -> None:
+        self._folder, self.name = Folder(path), str(path)
+        self.codecs: Codecs = CODECS
+
+    def open(self, follow: bool = False) -> FaissTarget | None:
+        manifest = self._folder.manifest()
+        return None if manifest is None else FaissTarget(self._folder, manifest)
+
+    def source_of(self, target: Target) -> None:
+        return None
+
+    def check(self, source: Source, codec: Codec) -> list[str]:
+        if any(part.shard_key is not None for part in source.slices()):
+            raise InputError(
+                "FAISS cannot carry the source's custom shard keys; use a Qdrant target"
+            )
+        if source.other_vectors:
+            warn(f"FAISS holds one vector a point; {some(source.other_vectors)} are not copied")
+        return [f"FAISS folder {self._folder.path}"]
+
+    def create(
+        self, source: Source, transform: Transform, coder: Coder, state: State
+    ) -> FaissTarget:
+        if not isinstance(coder, FaissCoder):
+            raise TypeError("a FAISS folder needs a coder that FAISS trained")
+        folder = self._folder
+        folder.lock()
+        try:
+            if (manifest := folder.manifest()) is None:
+                saved, index = (
+                    folder.new_path("transform", "json"),
+                    folder.new_path("index", "faiss"),
+                )
+                saved.write_text(transform.to_json(), encoding="utf-8")
+                Engine.new(coder, transform).write(index)
+                manifest = Manifest(
+                    transform=folder.finished(saved),
+                    index=folder.finished(index),
+                    codec=coder.codec,
+                    geometry=coder.geometry,
+                    state=state,
+                )
+                folder.publish(manifest)
+        finally:
+            folder.unlock()
+        return FaissTarget(folder, manifest)
+
+    def close(self) -> None:
+        """A target holds whatever is open."""

@@ -1,0 +1,185 @@
+"""Turning a location, or a live object, into a store, whose library loads only then."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+
+from eigentrim.arrays import as_floats
+from eigentrim.errors import InputError
+from eigentrim.readers.id_file import read_ids
+from eigentrim.readers.text import existing
+from eigentrim.readers.vectors import MatrixFile, VectorFile, open_vectors
+from eigentrim.scores import Metric
+from eigentrim.stores.base import Place, Source
+from eigentrim.stores.codecs import Codecs
+from eigentrim.stores.files import FileSource, ids_from_text, ids_from_values
+
+if TYPE_CHECKING:
+    from eigentrim.stores.qdrant.connection import Connection
+
+Absent = Literal["refuse", "create", "imagine"]
+"""What to do about an embedded Qdrant folder that is not there."""
+
+_SERVER = re.compile(r"https?://", re.IGNORECASE)
+_METRICS: dict[str, Metric] = {"cosine": "cosine", "dot": "dot", "euclid": "euclid"}
+
+
+@dataclass(frozen=True)
+class QdrantLocation:
+    """`http(s)://HOST:PORT/collections/NAME`, with settings that have no place in a URL."""
+
+    url: str
+    api_key: str | None = field(default=None, repr=False)
+    """By default QDRANT_SOURCE_API_KEY or QDRANT_TARGET_API_KEY, and then QDRANT_API_KEY."""
+    grpc_port: int | None = None
+    """By default 6334 beside the usual REST ports, 6333 and 443. With 0, REST alone is used."""
+    patience: float = 120.0
+    """Seconds for which a failing request is retried."""
+
+
+def with_grpc_port(location: Any, grpc_port: int | None) -> Any:
+    if isinstance(location, str) and _SERVER.match(location):
+        location = QdrantLocation(location)
+    if isinstance(location, QdrantLocation) and location.grpc_port is None:
+        return replace(location, grpc_port=grpc_port)
+    return location
+
+
+def paired(source: Any, target: Any, grpc_port: int | None) -> tuple[Any, Any]:
+    """Give both sides the gRPC port, unless they are two servers on one host."""
+    source, plain = with_grpc_port(source, grpc_port), with_grpc_port(target, None)
+    if isinstance(source, QdrantLocation) and isinstance(plain, QdrantLocation):
+        a, b = urlsplit(source.url), urlsplit(plain.url)
+        local = ("localhost", "127.0.0.1", "::1")
+        one_host = a.hostname == b.hostname or (a.hostname in local and b.hostname in local)
+        if one_host and a.netloc.rpartition(":")[2] != b.netloc.rpartition(":")[2]:
+            return source, plain
+    return source, with_grpc_port(target, grpc_port)
+
+
+def open_source(
+    location: Any, *, ids: Any = None, vector: str | None = None, metric: str | None = None
+) -> Source:
+    if metric is not None and metric.lower() not in _METRICS:
+        raise InputError(f"the metric {metric!r} is not supported; use cosine, dot or euclid")
+    chosen = None if metric is None else _METRICS[metric.lower()]
+    if qdrant := _qdrant(location, "SOURCE"):
+        from eigentrim.stores.qdrant.source import QdrantSource
+
+        connection, name = qdrant
+        try:
+            source = QdrantSource(connection, connection.real_name(name), vector)
+            if ids is not None or chosen not in (None, source.metric):
+                raise InputError("a Qdrant collection has its own ids and metric; leave them out")
+        except BaseException:
+            connection.close()
+            raise
+        return source
+    file = _file(location, vector)
+    if isinstance(ids, str | Path):
+        ids = ids_from_text(read_ids(ids, file.count))
+    elif ids is not None:
+        ids = ids_from_values(ids)
+    return FileSource(file, chosen or getattr(file, "metric", "cosine"), ids)
+
+
+def _file(location: Any, vector: str | None) -> VectorFile:
+    if isinstance(location, str) and location.startswith("faiss:"):
+        raise InputError(f"{location} is already compressed; give the original vectors")
+    is_path = isinstance(location, str | Path)
+    if hasattr(location, "ntotal") or (is_path and Path(location).suffix in (".faiss", ".index")):
+        from eigentrim.stores.faiss.source import IndexFile
+
+        return IndexFile(existing(location) if is_path else location)
+    if is_path:
+        return open_vectors(location, vector)
+    plain = isinstance(location, np.ndarray) and location.dtype != object
+    return MatrixFile(location if plain else as_floats(location, "vectors"), "the array")
+
+
+def open_place(location: Any, absent: Absent = "refuse") -> Place:
+    if isinstance(location, str) and location.startswith("faiss:") and location != "faiss:":
+        from eigentrim.stores.faiss.place import FaissPlace
+
+        return FaissPlace(Path(location.removeprefix("faiss:")))
+    if qdrant := _qdrant(location, "TARGET", absent):
+        from eigentrim.stores.qdrant.place import QdrantPlace
+
+        return QdrantPlace(*qdrant)
+    raise InputError(
+        "a target is faiss:DIR, qdrant:DIR#NAME or http(s)://HOST:PORT/collections/NAME"
+        + (f", not {location}" if isinstance(location, str | Path) else "")
+    )
+
+
+def codecs_of(store: str) -> Codecs:
+    if store == "faiss":
+        from eigentrim.stores.faiss import codecs as in_faiss
+
+        return in_faiss.CODECS
+    if store == "qdrant":
+        from eigentrim.stores.qdrant import codecs as in_qdrant
+
+        return in_qdrant.CODECS
+    raise InputError(f"the store is faiss or qdrant, not {store!r}")
+
+
+def _qdrant(location: Any, role: str, absent: Absent = "refuse") -> "tuple[Connection, str] | None":
+    location = with_grpc_port(location, None)
+    live = isinstance(location, tuple) and len(location) == 2 and isinstance(location[1], str)
+    embedded = isinstance(location, str) and location.startswith("qdrant:")
+    if not (live or embedded or isinstance(location, QdrantLocation)):
+        return None
+    from eigentrim.stores.qdrant import connection
+
+    if live:
+        return connection.borrow(getattr(location[0], "wrapped", location[0])), location[1]
+    if embedded:
+        folder, _, name = location.removeprefix("qdrant:").rpartition("#")
+        if not folder or not name:
+            raise InputError(f"an embedded collection is qdrant:DIR#NAME, not {location}")
+        path = Path(folder).expanduser()
+        name, there = _collection_name(name), (path / "meta.json").exists()
+        if not there and absent == "refuse":
+            raise InputError(f"{folder} is not an embedded Qdrant folder")
+        if not there and absent == "imagine":
+            return connection.in_memory(str(path)), name
+        return connection.open_folder(path), name
+    options, name = _server(location, role)
+    return connection.connect(options, location.grpc_port, location.patience), name
+
+
+def _server(location: QdrantLocation, role: str) -> tuple[dict[str, Any], str]:
+    # The URL is never quoted in an error, in case a key was pasted into it.
+    try:
+        url = urlsplit(location.url)
+        port = url.port or (443 if url.scheme == "https" else 6333)
+    except ValueError:
+        raise InputError("the server's URL has a bad host or port") from None
+    if "@" in url.netloc or url.query:
+        raise InputError("a server's URL takes no credentials or query; set QDRANT_API_KEY")
+    prefix, found, name = url.path.rstrip("/").rpartition("/collections/")
+    if not found or not url.hostname:
+        raise InputError("a collection on a server is http(s)://HOST:PORT/collections/NAME")
+    keys = (location.api_key, os.getenv(f"QDRANT_{role}_API_KEY"), os.getenv("QDRANT_API_KEY"))
+    key = next((key for key in keys if key is not None), "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("the API key holds a character that cannot be sent in a header")
+    options = {
+        "url": f"{url.scheme}://{url.netloc}",
+        "port": port,
+        "prefix": prefix or None,
+        "api_key": key or None,
+    }
+    return options, _collection_name(unquote(name))
+
+
+def _collection_name(name: str) -> str:
+    if re.search(r'[<>:"/\\|?*#%\x00-\x1f]', name) or name in (".", ".."):
+        raise InputError(f"{name!r} cannot be the name of a Qdrant collection")
+    return name

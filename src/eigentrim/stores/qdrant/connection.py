@@ -1,0 +1,215 @@
+"""A connection to Qdrant that retries what is worth retrying, and keeps keys out of errors."""
+
+import json
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+import tenacity
+from pydantic import ValidationError
+from qdrant_client import QdrantClient
+from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
+from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
+
+from eigentrim.errors import InputError, StoreError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+TIMEOUT = 60
+PATIENCE = 120.0
+"""Seconds for which one request is retried; long enough for a server to restart."""
+_FIRST_CONTACT_PATIENCE = 4.0
+_RATE_LIMIT_PATIENCE = 900.0
+_TOO_LARGE = ("limit exceeded", "larger than")
+
+
+class Transient(StoreError):
+    """Worth sending again. Every write we make is idempotent, even if it was applied."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class TooLarge(StoreError):
+    """Worth sending again in smaller pieces."""
+
+
+class NotFound(StoreError):
+    pass
+
+
+class Denied(StoreError):
+    pass
+
+
+class Connection:
+    """`client` speaks REST (or is embedded); `grpc_client`, if any, carries points faster."""
+
+    def __init__(
+        self,
+        client: QdrantClient,
+        grpc_client: QdrantClient | None = None,
+        *,
+        release: Callable[[], None] = lambda: None,
+        patience: float = PATIENCE,
+    ) -> None:
+        self.client, self.grpc_client = client, grpc_client
+        self.close, self.patience = release, patience
+        self.options = options = client.init_options
+        self.embedded = options.get("path") is not None or options.get("location") == ":memory:"
+        self.address = _address(options) or f"memory-{id(client):x}"
+        self._secrets = [options.get("api_key"), *(options.get("headers") or {}).values()]
+        self._reached = False
+        self.threads = 0 if self.embedded else 4
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process makes a connection of its own."""
+        port = self.options["grpc_port"] if self.grpc_client else 0
+        return connect, (self.options, port, self.patience)
+
+    def call(self, request: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            wait=_wait,
+            stop=self._out_of_patience,
+            reraise=True,
+        )
+        result: T = retrying(self._once, lambda: request(*args, **kwargs))
+        return result
+
+    def _out_of_patience(self, attempt: tenacity.RetryCallState) -> bool:
+        patience = self.patience if self._reached else _FIRST_CONTACT_PATIENCE
+        if _retry_after(attempt):
+            patience = max(patience, _RATE_LIMIT_PATIENCE * self.patience / PATIENCE)
+        return (attempt.seconds_since_start or 0) > patience
+
+    def _once(self, request: Callable[[], T]) -> T:
+        # The originals are not chained, because a transport's errors can quote its headers.
+        try:
+            result = request()
+        except ResourceExhaustedResponse as error:
+            raise Transient(self._say(error.message), error.retry_after_s) from None
+        except UnexpectedResponse as error:
+            raise self._classify(error.status_code or 500, error.content) from None
+        except ResponseHandlingException as error:
+            unreadable = isinstance(error.source, ValidationError | httpx.LocalProtocolError)
+            cause = f"{type(error.source).__name__}: {error.source}"
+            raise (StoreError if unreadable else Transient)(self._say(cause)) from None
+        except json.JSONDecodeError:
+            raise Transient(self._say("the reply is not JSON")) from None
+        except ValueError as error:
+            if self.embedded and str(error).endswith("not found"):
+                raise NotFound(self._say(str(error))) from None
+            raise
+        self._reached = True
+        return result
+
+    def _classify(self, status: int, content: bytes) -> StoreError:
+        text = content.decode(errors="replace")
+        message = self._say(f"{status} {text}")
+        if status == 413 or (status < 500 and any(sign in text.lower() for sign in _TOO_LARGE)):
+            return TooLarge(message)
+        if status in (401, 403):
+            return Denied(f"{message}; check QDRANT_API_KEY")
+        if status == 404:
+            return NotFound(message)
+        return Transient(message) if status in (408, 429) or status >= 500 else StoreError(message)
+
+    def _say(self, cause: str) -> str:
+        for secret in filter(None, self._secrets):
+            cause = cause.replace(secret.strip(), "***")
+        return f"Qdrant at {self.address}: {' '.join(cause.split())[:400]}"
+
+    def aliases(self) -> dict[str, str]:
+        listed = self.call(self.client.get_aliases).aliases
+        return {alias.alias_name: alias.collection_name for alias in listed}
+
+    def real_name(self, name: str) -> str:
+        return self.aliases().get(name, name)
+
+
+def _retry_after(attempt: tenacity.RetryCallState) -> float:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    return error.retry_after if isinstance(error, Transient) else 0
+
+
+def _wait(attempt: tenacity.RetryCallState) -> float:
+    return min(_retry_after(attempt), 60) + tenacity.wait_random_exponential(0.05, 5)(attempt)
+
+
+def _address(options: dict[str, Any]) -> str:
+    if options.get("path") is not None:
+        return str(Path(options["path"]).resolve())
+    if options.get("location") == ":memory:":
+        return ""
+    given = options.get("url") or options.get("location") or options.get("host") or "localhost"
+    url = urlsplit(given if "//" in given else f"//{given}")
+    return f"{url.hostname}:{url.port or options.get('port') or 443}{url.path.rstrip('/')}"
+
+
+def connect(options: dict[str, Any], grpc_port: int | None, patience: float) -> Connection:
+    """Connect to a server with `QdrantClient`'s options. A gRPC port of 0 means REST alone."""
+    options = {**options, "prefer_grpc": False, "check_compatibility": False}
+    options["timeout"] = options.get("timeout") or TIMEOUT
+    if grpc_port is None:
+        # Beside an unusual REST port, 6334 may well belong to another server.
+        usual = _address(options).split("/")[0].endswith((":6333", ":443"))
+        grpc_port = 6334 if usual else 0
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*will be overridden")
+        client = QdrantClient(**{**options, "grpc_port": grpc_port or 6334})
+    return Connection(
+        client, client if grpc_port else None, release=client.close, patience=patience
+    )
+
+
+def borrow(client: QdrantClient) -> Connection:
+    """Use a caller's client. A server gets a connection of our own, with the same options."""
+    given = Connection(client)
+    if given.embedded:
+        return given
+    options = {**given.options, "grpc_options": dict(given.options.get("grpc_options") or {})}
+    chosen = options.get("prefer_grpc") or options["grpc_port"] != 6334
+    return connect(options, options["grpc_port"] if chosen else None, PATIENCE)
+
+
+def in_memory(address: str) -> Connection:
+    """An empty stand-in for a folder that should not be created yet."""
+    connection = Connection(QdrantClient(":memory:"))
+    connection.address = address
+    return connection
+
+
+_folders: dict[Path, tuple[QdrantClient, list[object]]] = {}
+_folders_lock = threading.Lock()
+
+
+def open_folder(folder: Path) -> Connection:
+    """Embedded mode allows one client for a folder, so a source and its target share it."""
+    folder, ticket = folder.resolve(), object()
+    with _folders_lock:
+        if folder not in _folders:
+            try:
+                opened = QdrantClient(path=str(folder), force_disable_check_same_thread=True)
+            except RuntimeError as error:
+                raise InputError(
+                    f"{folder} is open in another Qdrant client; close that one, or pass it in"
+                ) from error
+            _folders[folder] = (opened, [])
+        client, tickets = _folders[folder]
+        tickets.append(ticket)
+
+    def release() -> None:
+        with _folders_lock:
+            if ticket in tickets:
+                tickets.remove(ticket)
+                if not tickets:
+                    _folders.pop(folder)[0].close()
+
+    return Connection(client, release=release)

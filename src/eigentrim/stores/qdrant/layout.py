@@ -1,0 +1,144 @@
+"""How a compressed collection is laid out in Qdrant: its vector names and its metadata."""
+
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+from qdrant_client import models
+
+from eigentrim.arrays import Floats
+from eigentrim.errors import InputError
+from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
+from eigentrim.stores.codecs import Codec, require_half_range
+from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.state import State
+from eigentrim.transform import Transform
+from eigentrim.transform.record import FORMAT, sealed, unsealed
+
+HEADER = "eigentrim"
+STATE = "eigentrim_state"
+LEASE = "eigentrim_lease"
+WRITTEN = "eigentrim_written"
+ORIGINAL_ID = "eigentrim_id"
+VECTOR_PREFIX = "eigentrim-"
+MIRROR_PREFIX = "eigentrim-mirror-"
+"""An alias with this prefix and a target's name points at the source that it mirrors."""
+
+_PART = "eigentrim_transform_{}"
+_PART_CHARACTERS = 2_500_000  # each goes in a request of its own, under a 4 MB proxy limit
+_ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "eigentrim")
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    fingerprint: str
+    vector: str
+    """The name that applications know the vector by."""
+    codec: Codec
+    parts: int
+
+
+class Incomplete(InputError):
+    """The run that created the collection stopped before the whole transform was stored."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    transform: Transform
+    vector: str
+    codec: Codec
+    quantisation: models.QuantizationSearchParams | None = None
+
+    @cached_property
+    def stored(self) -> str:
+        """The fingerprint in the name makes a request with a stale transform fail."""
+        return f"{VECTOR_PREFIX}{self.transform.fingerprint}{'-r' if self.codec.rescore else ''}"
+
+    @cached_property
+    def full(self) -> str | None:
+        """The name of the full-size copy that rescoring reads."""
+        return f"{self.stored}-full" if self.codec.rescore else None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.stored] if self.full is None else [self.stored, self.full]
+
+    def renamed(self, name: str) -> str:
+        return self.stored if name == self.vector else name
+
+    def vector_params(self, original: models.VectorParams | None) -> dict[str, models.VectorParams]:
+        params = {self.stored: codecs.vector_params(self.codec, self.transform, original)}
+        if self.full is not None:
+            params[self.full] = codecs.full_copy_params(self.transform)
+        return params
+
+    def stored_vectors(self, originals: Floats, ids: list[Any] | None) -> dict[str, Floats]:
+        stored = {self.stored: self.transform.documents(originals, ids)}
+        if self.codec.name == "fp16" and not self.transform.unit_input:
+            require_half_range(stored[self.stored], ids)
+        if self.full is not None:
+            stored[self.full] = originals
+            if not self.transform.unit_input:
+                require_half_range(originals, ids)
+        return stored
+
+    def metadata(self) -> list[dict[str, str]]:
+        """The metadata, in pieces that each fit one request."""
+        text = self.transform.to_json()
+        parts = [text[at : at + _PART_CHARACTERS] for at in range(0, len(text), _PART_CHARACTERS)]
+        header = Header(
+            fingerprint=self.transform.fingerprint,
+            vector=self.vector,
+            codec=self.codec,
+            parts=len(parts),
+        )
+        pieces = [{_PART.format(at): part} for at, part in enumerate(parts)]
+        pieces[0][HEADER] = sealed(header)
+        return pieces
+
+    @classmethod
+    def read(cls, info: models.CollectionInfo, name: str) -> Self | None:
+        metadata = info.config.metadata or {}
+        if HEADER not in metadata:
+            return None
+        what = f"the transform stored with {name!r}"
+        header = unsealed(Header, metadata[HEADER], what)
+        parts = [metadata.get(_PART.format(at)) for at in range(header.parts)]
+        if None in parts:
+            raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
+        transform = Transform.from_json("".join(map(str, parts)), what)
+        layout = cls(transform, header.vector, header.codec, codecs.rescoring(header.codec, info))
+        vectors = info.config.params.vectors
+        if not isinstance(vectors, dict) or layout.stored not in vectors:
+            raise InputError(f"{what} belongs to other vectors than that collection holds")
+        return layout
+
+
+def read_state(info: models.CollectionInfo, name: str) -> State:
+    text = (info.config.metadata or {}).get(STATE, "")
+    return unsealed(State, text, f"the migration state of {name!r}")
+
+
+def qdrant_id(point_id: PointId) -> PointId:
+    """Qdrant takes unsigned integers and UUIDs. Any other id is hashed to a UUID."""
+    if isinstance(point_id, int) and 0 <= point_id < 2**64:
+        return point_id
+    key = key_of(point_id)
+    if is_uuid(key):
+        return key
+    number = as_unsigned(key)
+    return str(uuid.uuid5(_ID_NAMESPACE, key)) if number is None else number
+
+
+def original_id(stored: Any, payload: dict[str, Any]) -> PointId:
+    """Undo `qdrant_id`, taking the original out of the payload where it was kept."""
+    point_id = stored if isinstance(stored, int) else str(stored)
+    kept = payload.get(ORIGINAL_ID)
+    if isinstance(kept, int | str) and kept != point_id and qdrant_id(kept) == point_id:
+        del payload[ORIGINAL_ID]
+        return kept
+    return point_id

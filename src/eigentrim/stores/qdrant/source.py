@@ -1,0 +1,209 @@
+"""A Qdrant collection as a source."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from qdrant_client import models
+
+from eigentrim.arrays import Floats, require_dim
+from eigentrim.errors import CheckFailed, InputError, some, warn
+from eigentrim.ids import PointId
+from eigentrim.scores import Metric
+from eigentrim.stores.base import Hit
+from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
+from eigentrim.stores.codecs import Footprint
+from eigentrim.stores.qdrant import settings
+from eigentrim.stores.qdrant.codecs import footprint_of, hnsw_ef
+from eigentrim.stores.qdrant.connection import Connection, NotFound
+from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
+from eigentrim.stores.qdrant.point import Point, as_batch, order
+from eigentrim.stores.qdrant.points import Names, Points
+
+_CUTS_PER_SLICE = 8
+_FETCH_VALUES = 1 << 21
+_SETTLE_SECONDS = 600
+
+
+class QdrantSource:
+    def __init__(self, connection: Connection, name: str, vector: str | None = None) -> None:
+        self.connection = connection
+        self.address: str | None = connection.address
+        self.threads = connection.threads
+        self.collection: str | None = name
+        self.points = Points(connection, name)
+        try:
+            self.info = connection.call(connection.client.get_collection, name)
+        except NotFound:
+            raise InputError(f"there is no collection {name!r} at {self.address}") from None
+        if HEADER in (self.info.config.metadata or {}):
+            raise InputError(
+                f"{name!r} is already compressed; give the collection with the original vectors"
+            )
+        self.vector, self.params = _choose(settings.dense_vectors(self.info), vector, name)
+        self.other_vectors: Sequence[str] = [
+            *settings.other_vectors(self.info, self.vector),
+            *(self.info.config.params.sparse_vectors or ()),
+        ]
+        self.dim = self.params.size
+        require_dim(self.dim, repr(name))
+        self.metric: Metric = settings.METRICS[self.params.distance]
+        self.count = self.info.points_count or 0
+        if str(getattr(self.params.datatype, "value", "")).startswith("turbo"):
+            warn(f"{name!r} stores lossy {self.params.datatype} codes, not the original vectors")
+
+    @cached_property
+    def shard_keys(self) -> dict[ShardKey, tuple[int, int]]:
+        return settings.shard_keys(self.connection, self.points.name, self.info)
+
+    @cached_property
+    def _counts(self) -> dict[ShardKey, int]:
+        if None in self.shard_keys:
+            return {None: self.count}
+        return {key: self.points.count(key) for key in self.shard_keys}
+
+    def slices(self, pieces: int = 1) -> list[Slice]:
+        found = []
+        for key, count in self._counts.items():
+            share = pieces * count // max(self.count, 1)
+            cuts: list[PointId | None] = []
+            if share > 1:
+                drawn = self._random(share * _CUTS_PER_SLICE, key, vectors=False)
+                ids = sorted((point.id for page in drawn for point in page), key=order)
+                cuts += ids[_CUTS_PER_SLICE::_CUTS_PER_SLICE]
+            bounds = zip([None, *cuts], [*cuts, None], strict=True)
+            found += [Slice(shard_key=key, start=start, end=end) for start, end in bounds]
+        return found
+
+    def scan(self, part: Slice, full: bool = False) -> Iterator[tuple[Batch, Slice]]:
+        for points, rest in self.points.pages(part, full or [self.vector], full):
+            span = part if rest.done else part.model_copy(update={"end": rest.start})
+            yield as_batch(points, self.vector, self.dim, part.shard_key, span), rest
+            part = rest
+
+    def sample_slices(self, size: int, pieces: int = 1) -> list[Slice]:
+        if size >= self.count:
+            return self.slices(pieces)
+        # The server mixes shards by coin flips, so uneven shard keys are sampled one by one.
+        return [
+            Slice(shard_key=key, draws=-(-size * count // (self.count * pieces)))
+            for key, count in self._counts.items()
+            for _ in range(pieces)
+        ]
+
+    def sample(self, part: Slice, seed: int) -> Iterator[Batch]:
+        pages: Iterator[list[Point]]
+        if part.draws is None:
+            pages = (page for page, _ in self.points.pages(part, [self.vector], False))
+        else:
+            pages = self._random(part.draws, part.shard_key, [self.vector])
+        for page in pages:
+            yield as_batch(page, self.vector, self.dim, part.shard_key).with_vectors()
+
+    def _random(self, size: int, key: ShardKey, vectors: Names) -> Iterator[list[Point]]:
+        """`size` draws. Requests are independent, so repeats between them are left out."""
+        seen: set[PointId] = set()
+        while size > 0 and (page := self.points.random(size, key, vectors, False)):
+            size -= len(page)
+            yield [point for point in page if point.id not in seen]
+            seen.update(point.id for point in page)
+
+    def fetch(
+        self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False
+    ) -> Iterator[Batch]:
+        ids = [point_id for point_id in ids if qdrant_id(point_id) == point_id]
+        step = _FETCH_VALUES // self.dim
+        for at in range(0, len(ids), step):
+            found = self.points.retrieve(
+                ids[at : at + step], shard_key, full or [self.vector], full
+            )
+            yield as_batch(found, self.vector, self.dim, shard_key)
+
+    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
+        params = models.SearchParams(hnsw_ef=hnsw_ef(self.info))
+        requests = [
+            models.QueryRequest(
+                query=query, using=self.vector, limit=limit, filter=where, params=params
+            )
+            for query in np.asarray(queries).tolist()
+        ]
+        return [
+            [Hit(p.id if isinstance(p.id, int) else str(p.id), p.score, {}) for p in points]
+            for points in self.points.search(requests)
+        ]
+
+    def selective_filter(self) -> tuple[str, Any] | None:
+        """The rarest sampled value of an indexed field; of any field, if none is indexed."""
+        indexed = set(self.info.payload_schema)
+        strict = self.info.config.strict_mode_config
+        if not indexed and strict and strict.enabled:
+            return None
+        drawn = [self.points.random(256, None, False, True) for _ in range(2)]
+        seen = Counter(
+            (field, value)
+            for page in drawn
+            for point in page
+            for field, value in _matchable(unpacked(point.payload))
+            if field in indexed or not indexed
+        )
+        # A value seen twice is unlikely to be unique, which would make the check trivial.
+        repeated = [pair for pair, times in seen.items() if times > 2]
+        if not repeated:
+            return None
+        field, value = min(repeated, key=seen.__getitem__)
+        condition = models.FieldCondition(key=field, match=models.MatchValue(value=value))
+        return f"{field} = {value!r}", models.Filter(must=[condition])
+
+    def settle(self) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while True:
+            self.info = self.connection.call(
+                self.connection.client.get_collection, self.points.name
+            )
+            queue = self.info.update_queue
+            if queue is None or not (queue.length or queue.deferred_points):
+                break
+            if time.monotonic() > deadline:
+                raise CheckFailed(f"{self.collection!r} still has writes that cannot be read yet")
+            time.sleep(0.1)
+        self.count = self.info.points_count or 0
+        for cached in ("shard_keys", "_counts"):
+            self.__dict__.pop(cached, None)
+
+    def footprint(self) -> Footprint:
+        return footprint_of(self.params, self.info.config, self.count)
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def _matchable(payload: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in payload.items():
+        if not key.replace("-", "_").isidentifier():  # other keys have a meaning in a JSON path
+            continue
+        if isinstance(value, dict):
+            yield from _matchable(value, f"{prefix}{key}.")
+        elif isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**63):
+            yield prefix + key, value
+
+
+def _choose(
+    vectors: dict[str, models.VectorParams], wanted: str | None, collection: str
+) -> tuple[str, models.VectorParams]:
+    single = [name for name, params in vectors.items() if params.multivector_config is None]
+    if wanted is None and len(single) == 1:
+        wanted = single[0]
+    if wanted is None or wanted not in single:
+        raise InputError(
+            f"choose the vector to compress with --vector; {collection!r} has these dense "
+            f"vectors (multi-vectors cannot be compressed): {some(single) or 'none'}"
+        )
+    if vectors[wanted].distance not in settings.METRICS:
+        raise InputError(
+            f"{collection!r} uses {vectors[wanted].distance.value} distance, which a linear "
+            "projection does not preserve; only Cosine, Dot and Euclid can be compressed"
+        )
+    return wanted, vectors[wanted]
