@@ -1,0 +1,3 @@
+from eigentrim.cli import main
+
+main()

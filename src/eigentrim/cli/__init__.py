@@ -1,0 +1,62 @@
+"""The command line: arguments, progress and tables. Commands import the library when they run."""
+
+import os
+import signal
+import sys
+import warnings
+
+import typer
+
+from eigentrim.cli import compressing, operating, querying
+from eigentrim.errors import EigentrimError, EigentrimWarning, InputError
+
+app = typer.Typer(
+    help="Shrink the embeddings in a Qdrant or FAISS collection and keep its search quality.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # its tracebacks would print local variables, keys among them
+)
+for command in (
+    querying.demo,
+    compressing.plan,
+    compressing.fit,
+    compressing.migrate,
+    querying.search,
+    querying.evaluate,
+    operating.verify,
+    operating.cutover,
+    operating.rollback,
+    operating.finalise,
+    querying.info,
+):
+    app.command()(command)
+
+
+class _Stopped(BaseException):
+    """Ctrl-C, under a name that the argument parser does not swallow."""
+
+
+def _stop(*_: object) -> None:
+    raise _Stopped
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    warnings.simplefilter("default", EigentrimWarning)
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, _stop)
+    try:
+        app(prog_name="eigentrim")
+    except _Stopped:
+        _say("stopped", "run the same command again to continue")
+        sys.stderr.flush()
+        os._exit(130)  # a thread may still be waiting out a retry
+    except (EigentrimError, OSError) as error:
+        _say("error", error)
+        sys.exit(2 if isinstance(error, InputError) else 1)

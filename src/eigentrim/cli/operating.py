@@ -1,0 +1,120 @@
+"""`verify`, `cutover`, `rollback` and `finalise`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from eigentrim.cli import arguments as arg
+from eigentrim.cli import output
+
+if TYPE_CHECKING:
+    from eigentrim.collection import CompressedCollection
+    from eigentrim.migration.options import SourceOptions
+
+
+@contextmanager
+def _opened(
+    source: str | None, target: str, ports: tuple[int | None, int | None], ray: str | None
+) -> "Iterator[tuple[CompressedCollection, Any, SourceOptions]]":
+    from eigentrim.collection import CompressedCollection
+
+    original, compressed = arg.both_sides(source, target, *ports)
+    with CompressedCollection.open(compressed) as collection, output.progress_bars() as progress:
+        yield collection, original, {"ray": ray, "progress": progress}
+
+
+def verify(
+    source: arg.Source,
+    target: arg.Target,
+    keep: arg.Floor = None,
+    queries: arg.Queries = None,
+    query_ids: arg.QueryIds = None,
+    qrels: arg.Qrels = None,
+    embed: arg.Embed = None,
+    ids: arg.Ids = None,
+    vector: arg.Vector = None,
+    ray: arg.Ray = None,
+    grpc_port: arg.GrpcPort = None,
+    target_grpc_port: arg.TargetGrpcPort = None,
+    as_json: arg.Json = False,
+) -> None:
+    """Compare every point and setting, and measure search quality. Exits 1 if anything differs."""
+    asked = arg.read_queries(queries, query_ids, qrels, embed)
+    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
+        options.update({"ids": ids, "vector": vector})
+        result = docs.verify(original, queries=asked, keep=keep, **options)
+    (output.print_json if as_json else output.print_verification)(result)
+    raise Exit(0 if result.ok else 1)
+
+
+def cutover(
+    source: arg.Source,
+    target: arg.Target,
+    alias: Annotated[str, Option(help="The name that applications use.")],
+    keep: arg.Floor = None,
+    replaces: Annotated[
+        str | None, Option(help="Where the alias points now, if not at SOURCE.")
+    ] = None,
+    queries: arg.Queries = None,
+    query_ids: arg.QueryIds = None,
+    qrels: arg.Qrels = None,
+    embed: arg.Embed = None,
+    ids: arg.Ids = None,
+    ray: arg.Ray = None,
+    grpc_port: arg.GrpcPort = None,
+    target_grpc_port: arg.TargetGrpcPort = None,
+    as_json: arg.Json = False,
+) -> None:
+    """Run the last pass, verify, and point the alias at TARGET."""
+    asked = arg.read_queries(queries, query_ids, qrels, embed)
+    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
+        options["ids"] = ids
+        result = docs.cutover(
+            original, alias, queries=asked, keep=keep, replaces=replaces, **options
+        )
+    if as_json:
+        output.print_json(
+            {"alias": alias, "verification": result and result.model_dump(mode="json")}
+        )
+        return
+    if result:
+        output.print_verification(result)
+    print(f"The alias {alias!r} points at the compressed collection. The source is untouched.")
+
+
+def rollback(
+    target: arg.Target,
+    source: arg.OtherSource = None,
+    force: arg.Force = False,
+    ids: arg.Ids = None,
+    ray: arg.Ray = None,
+    grpc_port: arg.GrpcPort = None,
+    target_grpc_port: arg.TargetGrpcPort = None,
+    as_json: arg.Json = False,
+) -> None:
+    """Point the alias back, unless writes would be lost."""
+    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
+        options["ids"] = ids
+        back = docs.rollback(original, force=force, **options)
+    if as_json:
+        output.print_json({"collection": back})
+    else:
+        print(
+            f"The alias points at {back!r} again."
+            if back
+            else "The alias is removed; use the source."
+        )
+
+
+def finalise(
+    target: arg.Target,
+    force: arg.Force = False,
+    ray: arg.Ray = None,
+    grpc_port: arg.GrpcPort = None,
+) -> None:
+    """End mirroring, after which writes go only where the alias points."""
+    with _opened(None, target, (grpc_port, None), ray) as (docs, _, options):
+        docs.finalise(force=force, **options)
+    print("Mirroring has ended. Both collections are kept.")

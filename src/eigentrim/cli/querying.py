@@ -1,0 +1,91 @@
+"""`demo`, `search`, `evaluate` and `info`."""
+
+import re
+from typing import Annotated
+from urllib.parse import quote
+
+from typer import Option
+
+from eigentrim.cli import arguments as arg
+from eigentrim.cli import output
+
+
+def demo() -> None:
+    """Compress and search a bundled sample of WordNet, offline."""
+    from eigentrim.demo import run
+
+    with output.progress_bars() as progress:
+        result = run(progress)
+    print(f"{result.documents:,} WordNet senses, embedded by all-MiniLM-L6-v2, in embedded Qdrant.")
+    print(f"An example sentence must find its sense. Scored on {result.queries} unseen sentences:")
+    output.print_table(
+        ("", "method", "dimensions", "bytes a vector", "nDCG@10"),
+        ((r.store, r.method, str(r.k), f"{r.bytes:,}", f"{r.ndcg:.3f}") for r in result.rows),
+    )
+    print(f'Searching FAISS for "{result.query}":')
+    for hit in result.hits:
+        print(f"  {hit.score:.2f}  {hit.payload['title']}: {hit.payload['text']}")
+    print("\nWordNet 3.0 Copyright 2006 by Princeton University. All rights reserved.")
+
+
+def search(
+    target: arg.Target,
+    queries: arg.NeededQueries,
+    query_ids: arg.QueryIds = None,
+    embed: arg.Embed = None,
+    limit: Annotated[int, Option(help="Hits for each query.")] = 10,
+    grpc_port: arg.GrpcPort = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with payloads.")] = False,
+) -> None:
+    """Search with original queries, and print a TREC run."""
+    from eigentrim import CompressedCollection, LabeledQueries
+
+    asked = LabeledQueries.from_files(queries, ids=query_ids, embed=embed)
+    with CompressedCollection.open(target, grpc_port=grpc_port) as collection:
+        found = dict(zip(asked.ids, collection.search(asked.vectors, limit), strict=True))
+    if as_json:
+        output.print_json({query: [hit._asdict() for hit in hits] for query, hits in found.items()})
+        return
+    sign = -1 if collection.transform.metric == "euclid" else 1  # in a run, higher is better
+    for query, hits in found.items():
+        lines = (
+            f"{_word(query)} Q0 {_word(hit.id)} {rank} {sign * hit.score:.9g} eigentrim\n"
+            for rank, hit in enumerate(hits, 1)
+        )
+        print("".join(lines), end="")
+
+
+def _word(point_id: object) -> str:
+    """White space in an id would shift the run's columns."""
+    return re.sub(r"\s", lambda space: quote(space[0]), str(point_id))
+
+
+def evaluate(
+    target: arg.Target,
+    queries: arg.NeededQueries,
+    source: arg.OtherSource = None,
+    query_ids: arg.QueryIds = None,
+    qrels: arg.Qrels = None,
+    embed: arg.Embed = None,
+    ids: arg.Ids = None,
+    vector: arg.Vector = None,
+    grpc_port: arg.GrpcPort = None,
+    target_grpc_port: arg.TargetGrpcPort = None,
+    as_json: arg.Json = False,
+) -> None:
+    """Measure search quality, beside the uncompressed vectors of --source."""
+    from eigentrim.collection import CompressedCollection
+
+    asked = arg.read_queries(queries, query_ids, qrels, embed)
+    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
+    with CompressedCollection.open(compressed) as collection, output.progress_bars() as progress:
+        result = collection.evaluate(asked, original, ids=ids, vector=vector, progress=progress)
+    (output.print_json if as_json else output.print_evaluation)(result)
+
+
+def info(target: arg.Target, grpc_port: arg.GrpcPort = None, as_json: arg.Json = False) -> None:
+    """Describe a compressed collection."""
+    from eigentrim.collection import CompressedCollection
+
+    with CompressedCollection.open(target, grpc_port=grpc_port) as collection:
+        output.print_fields(collection.info(), as_json)

@@ -1,0 +1,258 @@
+"""`CompressedCollection`: the front door to everything that can be done with one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+import numpy as np
+
+from eigentrim.arrays import as_floats
+from eigentrim.errors import InputError, StoreError
+from eigentrim.ids import as_ids
+from eigentrim.labels import LabeledQueries, as_queries
+from eigentrim.migration import measuring, switching, verifying
+from eigentrim.migration.options import MigrateOptions, SourceOptions, job_for
+from eigentrim.migration.pair import Work, executor_for, require_fits, work_on
+from eigentrim.migration.sync import sync
+from eigentrim.progress import silent
+from eigentrim.scores import is_native
+from eigentrim.stores.base import Place, Target
+from eigentrim.stores.batch import Batch, ShardKey
+from eigentrim.stores.locations import open_place, open_source, with_grpc_port
+from eigentrim.stores.upserts import upsert_batch
+from eigentrim.transform import Transform
+
+if TYPE_CHECKING:
+    from eigentrim.evaluation.quality import Evaluation
+    from eigentrim.migration.preview import Preview
+
+
+class CompressedCollection:
+    """A compressed collection in FAISS or Qdrant, which takes vectors at their original size.
+
+    A source is a path, an array, a FAISS index, a Qdrant location or `(client, name)`. A target
+    is `faiss:DIR`, a Qdrant location or `(client, name)`.
+    """
+
+    def __init__(self, place: Place, target: Target) -> None:
+        self._place, self._target = place, target
+        self.pass_seconds = 0.0
+        """After `migrate`: how long one pass over both sides took. A cut-over makes two."""
+
+    @classmethod
+    def migrate(
+        cls, source: Any, target: Any, *, reconcile: bool = True, **options: Unpack[MigrateOptions]
+    ) -> Self:
+        """Compress `source` into `target`, or continue the same migration where it stopped.
+
+        Give one of `k`, `bytes`, `keep` and `transform`. `reconcile=False` leaves catching up
+        with concurrent writes to a later `migrate` or to `cutover`.
+        """
+        from eigentrim.migration.migrating import migrate
+
+        with job_for(source, target, options, "create") as job:
+            made, seconds = migrate(job, reconcile)
+        collection = cls(job.place, made)
+        collection.pass_seconds = seconds
+        return collection
+
+    @staticmethod
+    def dry_run(source: Any, target: Any, **options: Unpack[MigrateOptions]) -> "Preview":
+        """Fit, and say what `migrate` would create, without writing anything."""
+        from eigentrim.migration.preview import preview
+
+        with job_for(source, target, options, "imagine") as job, closing(job.place):
+            return preview(job)
+
+    @classmethod
+    def open(cls, target: Any, *, grpc_port: int | None = None) -> Self:
+        place = open_place(with_grpc_port(target, grpc_port))
+        try:
+            return cls(place, _opened(place, follow=True))
+        except BaseException:
+            place.close()
+            raise
+
+    @property
+    def transform(self) -> Transform:
+        return self._target.transform
+
+    def search(
+        self,
+        vector: Any,
+        limit: int = 10,
+        *,
+        filter: Any = None,
+        scores: Literal["original", "native"] = "original",
+    ) -> Any:
+        """The nearest points as `[Hit(id, score, payload)]`; for a matrix, a list of those.
+
+        Scores are on the source's scale, unless `scores="native"`. `filter` is a Qdrant filter.
+        """
+        if limit < 1:
+            raise InputError(f"the limit must be at least 1, not {limit}")
+        queries, target = as_floats(vector, "queries"), self._finished()
+        arguments = (np.atleast_2d(queries), limit, filter, is_native(scores))
+        try:
+            found = target.search(*arguments)
+        except (StoreError, ValueError):
+            if not self._followed_alias():
+                raise
+            found = self._target.search(*arguments)
+        return found if queries.ndim == 2 else found[0]
+
+    def upsert(
+        self,
+        ids: Iterable[Any],
+        vectors: Any,
+        payloads: Sequence[dict[str, Any] | None] | None = None,
+        *,
+        shard_key: ShardKey = None,
+    ) -> None:
+        """Add or replace points. Without `payloads`, points that exist keep the ones they have."""
+        batch = upsert_batch(self._current(), ids, vectors, payloads, shard_key)
+        if len(batch):
+            self._target.claim()
+            self._target.write(batch)
+
+    def delete(self, ids: Iterable[Any], *, shard_key: ShardKey = None) -> None:
+        """Ids that are not there are ignored."""
+        if listed := as_ids(ids):
+            self._current().claim()
+            self._target.erase(listed, shard_key)
+
+    def retrieve(self, ids: Iterable[Any], *, vectors: bool = False) -> Batch:
+        """The points that exist: `.ids`, `.payloads` and, if asked, stand-ins as `.vectors`."""
+        return self._current().retrieve(as_ids(ids), None, vectors)
+
+    def save(self) -> None:
+        """Make a FAISS collection's changes durable. Qdrant's already are."""
+        self._target.save()
+
+    def close(self) -> None:
+        """Save, and let go of files and connections. A client that was passed in stays open."""
+        self._target.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._target.count()
+
+    def info(self) -> dict[str, Any]:
+        target, transform = self._target, self.transform
+        footprint = target.footprint()
+        return {
+            **transform.describe(),
+            "count": target.count(),
+            "codec": target.codec.name,
+            **target.codec.model_dump(exclude={"name"}, exclude_defaults=True),
+            "bytes_per_vector": int(footprint.code),
+            "footprint": footprint.model_dump(),
+            "phase": target.state.phase,
+            **target.details(),
+        }
+
+    def evaluate(
+        self, queries: Any, source: Any = None, **options: Unpack[SourceOptions]
+    ) -> "Evaluation":
+        """Search quality, beside exact search over `source` if that is given."""
+        asked = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
+        progress = options.get("progress", silent)
+        if source is None:
+            return measuring.evaluate(self._finished(), None, asked, progress)
+        with self._work(source, options) as work:
+            return measuring.evaluate(self._finished(), work.pair.source, asked, progress)
+
+    def verify(
+        self,
+        source: Any,
+        *,
+        queries: Any = None,
+        keep: float | None = None,
+        **options: Unpack[SourceOptions],
+    ) -> verifying.Verification:
+        """Compare every id, payload, vector and setting, and measure search quality."""
+        with self._work(source, options) as work:
+            return verifying.verify(work, as_queries(queries), keep)
+
+    def cutover(
+        self,
+        source: Any,
+        alias: str,
+        *,
+        queries: Any = None,
+        keep: float | None = None,
+        replaces: str | None = None,
+        **options: Unpack[SourceOptions],
+    ) -> verifying.Verification | None:
+        """Run the last pass, verify, and move `alias` here; or raise `CheckFailed` and leave it."""
+        with self._work(source, options) as work:
+            return switching.cutover(work, alias, as_queries(queries), keep, replaces)
+
+    def rollback(
+        self, source: Any = None, *, force: bool = False, **options: Unpack[SourceOptions]
+    ) -> str | None:
+        """Move the alias back and say where to, or raise `CheckFailed` if writes would be lost."""
+        with self._work(source, options) as work:
+            return switching.rollback(work, force)
+
+    def finalise(self, *, force: bool = False, **options: Unpack[SourceOptions]) -> None:
+        """End mirroring, after which the source gets no more writes."""
+        with self._work(None, options) as work:
+            switching.finalise(work, force)
+
+    def sync(self, source: Any, ids: Iterable[Any], *, shard_key: ShardKey = None) -> None:
+        """Make these points what they are in the source now, deleting those that it lacks."""
+        with self._work(source, {}) as work:
+            if reason := work.pair.target.in_use():
+                raise InputError(f"the target is live ({reason}); syncing would undo its writes")
+            with work.pair.target.exclusive():
+                sync(work.pair.source, work.pair.target, as_ids(ids), shard_key)
+                work.pair.target.save()
+
+    @contextmanager
+    def _work(self, source: Any, options: SourceOptions) -> Iterator[Work]:
+        target = self._target if self._target.aliases is None else _opened(self._place, False)
+        with ExitStack() as stack:
+            if source is not None:
+                opened = open_source(
+                    with_grpc_port(source, options.get("grpc_port")),
+                    ids=options.get("ids"),
+                    vector=options.get("vector") or target.state.origin.vector or None,
+                    metric=target.transform.metric,
+                )
+                stack.callback(opened.close)
+            elif found := self._place.source_of(target):
+                opened = found
+            else:
+                raise InputError("the source is not on the target's server; name it with --source")
+            require_fits(opened, target)
+            executor = executor_for(opened, options.get("ray"))
+            yield work_on(opened, target, executor, options.get("progress", silent))
+        self._target.state = target.state
+
+    def _finished(self) -> Target:
+        if self._target.state.phase == "copying":
+            raise InputError("this collection's migration has not finished; run it again")
+        return self._target
+
+    def _current(self) -> Target:
+        """Not every request fails by itself when an alias has moved, so these look first."""
+        self._followed_alias()
+        return self._finished()
+
+    def _followed_alias(self) -> bool:
+        if self._target.aliases is None or not self._target.aliases.moved():
+            return False
+        self._target = _opened(self._place, follow=True)
+        return True
+
+
+def _opened(place: Place, follow: bool) -> Target:
+    if (target := place.open(follow)) is None:
+        raise InputError(f"there is no compressed collection at {place.name}")
+    return target

@@ -1,0 +1,1 @@
+"""Copying, reconciling, verifying and cutting over. Stores are known by protocol only."""

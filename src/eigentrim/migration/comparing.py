@@ -1,0 +1,107 @@
+"""Finding what differs between source and target, and mending it. Qdrant has no change feed."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from eigentrim.executors import Step
+from eigentrim.ids import PointId, key_of
+from eigentrim.migration.pair import Pair, Work
+from eigentrim.migration.sync import sync
+from eigentrim.stores.batch import Difference, ShardKey, Slice
+
+MOST_LISTED = 1000
+_IDS_AT_ONCE = 200_000
+_SYNCED_AT_ONCE = 1000
+_RECHECKS = 6
+
+
+@dataclass
+class Comparison:
+    points: int = 0
+    """In the source."""
+    counts: Counter[str] = field(default_factory=Counter)
+    listed: list[Difference] = field(default_factory=list)
+    seconds: float = 0
+
+    def note(self, found: list[Difference]) -> None:
+        self.counts.update(difference.kind for difference in found)
+        self.listed += found[: MOST_LISTED - len(self.listed)]
+
+
+def compare(work: Work, mend: bool) -> Comparison:
+    """One pass over both sides. With `mend`, what differs is synced as it is found."""
+    source, target = work.pair.source, work.pair.target
+    total, started = Comparison(), time.monotonic()
+
+    def report(_: int, size: int, rest: Slice) -> None:
+        total.points += size
+        work.progress("Reconciling" if mend else "Comparing", total.points, source.count)
+
+    for part in work.executor.map(_compare_slice, (work.pair, mend), work.slices(), report):
+        total.counts += part.counts
+        total.listed += part.listed[: MOST_LISTED - len(total.listed)]
+    # Two Qdrant collections are compared range by range, which shows extra points as well.
+    by_ranges = source.collection is not None and target.aliases is not None
+    if not by_ranges and target.count() != total.points - (0 if mend else total.counts["missing"]):
+        extra = list(_extras(work.pair))
+        total.note(extra)
+        if mend:
+            target.erase([difference.id for difference in extra])
+    total.seconds = time.monotonic() - started
+    return total
+
+
+def lasting(work: Work) -> Comparison:
+    """Compare, and forgive what a mirroring writer had in flight."""
+    found, aliases = compare(work, mend=False), work.pair.target.aliases
+    if aliases is None or not aliases.mirrored():
+        return found
+    unlisted = found.counts - Counter(difference.kind for difference in found.listed)
+    suspects = found.listed
+    for attempt in range(_RECHECKS):
+        if suspects:
+            time.sleep(0.05 * 2**attempt)
+            suspects = list(_still_different(work.pair, suspects))
+    result = Comparison(found.points, unlisted, seconds=found.seconds)
+    result.note(suspects)
+    return result
+
+
+def _compare_slice(context: tuple[Pair, bool], part: Slice, step: Step) -> Comparison:
+    (pair, mend), result = context, Comparison()
+    for batch, rest in pair.batches(part):
+        found = pair.target.differences(batch)
+        result.note(found)
+        ids = [difference.id for difference in found] if mend else []
+        if ids and pair.source.collection is None:  # a file holds still, so this is its state
+            wrong = set(ids)
+            pair.target.write(batch.take([r for r, i in enumerate(batch.ids) if i in wrong]))
+        else:
+            for at in range(0, len(ids), _SYNCED_AT_ONCE):
+                sync(pair.source, pair.target, ids[at : at + _SYNCED_AT_ONCE], batch.shard_key)
+        step(len(batch), rest)
+    return result
+
+
+def _extras(pair: Pair) -> Iterator[Difference]:
+    held = chain.from_iterable(pair.target.ids())
+    while ids := list(islice(held, _IDS_AT_ONCE)):
+        known = {key_of(point_id) for batch in pair.source.fetch(ids) for point_id in batch.ids}
+        yield from (Difference("extra", i) for i in ids if key_of(i) not in known)
+
+
+def _still_different(pair: Pair, suspects: Iterable[Difference]) -> Iterator[Difference]:
+    by_key: dict[ShardKey, list[PointId]] = defaultdict(list)
+    for difference in suspects:
+        by_key[difference.shard_key].append(difference.id)
+    for key, ids in by_key.items():
+        absent = set(ids)
+        for batch in pair.source.fetch(ids, key, full=True):
+            absent.difference_update(batch.ids)
+            yield from pair.target.differences(batch)
+        yield from (
+            Difference("extra", i, key) for i in pair.target.retrieve(list(absent), key, False).ids
+        )

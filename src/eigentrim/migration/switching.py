@@ -1,0 +1,123 @@
+"""Cut-over, rollback and the end of a mirror. None of them deletes or changes the source."""
+
+from eigentrim.errors import CheckFailed, InputError
+from eigentrim.labels import LabeledQueries
+from eigentrim.migration.comparing import compare, lasting
+from eigentrim.migration.pair import Work, require_origin
+from eigentrim.migration.verifying import Verification, describe, verify
+from eigentrim.stores.base import Aliases, Searchable, Target
+
+
+def cutover(
+    work: Work, alias: str, queries: LabeledQueries | None, keep: float | None, replaces: str | None
+) -> Verification | None:
+    """Run the last pass, verify, and point the alias at the target. None if it already does."""
+    source, target = work.pair.source, work.pair.target
+    aliases = _aliases(target)
+
+    require_origin(source, target)
+    with target.exclusive():
+        if target.state.phase == "copying":
+            raise CheckFailed("the migration has not finished; run it again first")
+        previous = aliases.table().get(alias)
+        if previous == aliases.target and target.state.alias == alias:
+            _note(target, phase="live")
+            return None
+        _require_expected(work, alias, previous, replaces)
+        if not target.written:  # else the pass would undo those writes; verifying shows them
+            if reason := target.in_use():
+                raise CheckFailed(
+                    f"the target is live ({reason}); a last pass would undo its writes"
+                )
+            if isinstance(source, Searchable):
+                source.settle()
+            with target.loading(source, bulk=False):
+                compare(work, mend=True)
+        verification = verify(work, queries, keep)
+        if not verification.ok:
+            moving = verification.counts and not target.written
+            advice = " Pause the writers, or migrate with --mirror." if moving else ""
+            raise CheckFailed(
+                f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
+            )
+        if aliases.table().get(alias) != previous:
+            raise CheckFailed(f"the alias {alias!r} was moved by someone else meanwhile")
+        _note(target, phase="switching", alias=alias, previous=previous)
+        aliases.point(alias, aliases.target)
+        _note(target, phase="live")
+    return verification
+
+
+def rollback(work: Work, force: bool) -> str | None:
+    """Point the alias back, and say where; unless the target has writes the source lacks."""
+    source, target = work.pair.source, work.pair.target
+    aliases = _aliases(target)
+    with target.exclusive():
+        state = target.state
+        if state.alias is None or state.phase not in ("switching", "live"):
+            raise CheckFailed(
+                f"{aliases.target!r} has not been cut over to, so there is no way back"
+            )
+        back = state.previous or (source.collection if state.origin.same_server else None)
+        current = aliases.table().get(state.alias)
+        if current not in (aliases.target, back):
+            raise CheckFailed(f"the alias {state.alias!r} now points at {current!r}; leaving it")
+        lost = describe(lasting(work))
+        if lost and not force:
+            raise CheckFailed(
+                f"rolling back would lose writes made since the cut-over: {'; '.join(lost)}. "
+                "Repeat them in the source, or pass --force; the target is kept either way"
+            )
+        aliases.point(state.alias, back)
+        late = [] if lost or aliases.mirrored() else describe(lasting(work))
+        if lost or late:
+            target.mark_written()  # it now holds the only copy of something
+        _note(target, phase="ready", alias=None, previous=None)
+    if late:
+        raise CheckFailed(
+            f"the alias is restored, but writes came during the switch: {'; '.join(late)}"
+        )
+    return back
+
+
+def finalise(work: Work, force: bool) -> None:
+    """End a mirror. Whichever collection the alias points at gets the writes from then on."""
+    target = work.pair.target
+    aliases = _aliases(target)
+    if not aliases.mirrored():
+        raise CheckFailed(f"{aliases.target!r} is not being mirrored")
+    with target.exclusive():
+        if target.state.phase == "live" and not force and (found := describe(lasting(work))):
+            raise CheckFailed(
+                f"source and target differ: {'; '.join(found)}. Run migrate again to make the "
+                "target follow the source, or pass --force to keep the target as it is"
+            )
+        aliases.mirror(None)
+
+
+def _aliases(target: Target) -> Aliases:
+    if target.aliases is None:
+        raise InputError("only Qdrant has aliases; point the application at the FAISS folder")
+    return target.aliases
+
+
+def _require_expected(work: Work, alias: str, previous: str | None, replaces: str | None) -> None:
+    source, target = work.pair.source, work.pair.target
+    if _aliases(target).is_collection(alias):
+        raise CheckFailed(
+            f"{alias!r} is a collection's real name, and an alias cannot share it. Either create a "
+            f"new alias for {alias!r}, move the applications to it and cut that over (safe, with "
+            "rollback); or cut over to a new alias and then rename it in the applications; or, "
+            f"with a snapshot taken and the writers stopped, delete {alias!r} yourself and create "
+            "the alias (no rollback)"
+        )
+    expected = replaces or (source.collection if target.state.origin.same_server else None)
+    if previous not in (None, expected):
+        raise CheckFailed(
+            f"the alias {alias!r} points at {previous!r}, not at the source; "
+            f"if that is expected, and it has no writes of its own, pass --replaces {previous}"
+        )
+
+
+def _note(target: Target, **changes: object) -> None:
+    target.checkpoint(target.state.model_copy(update=changes))

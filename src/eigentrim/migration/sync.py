@@ -1,0 +1,50 @@
+"""`sync`: make some points of the target what they are in the source."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eigentrim.ids import PointId
+from eigentrim.stores.base import Index, Source
+from eigentrim.stores.batch import Batch, ShardKey, same_payload
+
+_ROUNDS = 50
+
+
+def sync(source: Source, target: Index, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
+    """Read, write or delete, then read again, and repeat for whatever changed meanwhile.
+
+    The last to finish of any number of concurrent calls has therefore written the newest state.
+    Ids that never come to rest are left to their next writer's call, or the next pass.
+    """
+    batches = list(source.fetch(ids, shard_key, full=True))
+    for _ in range(_ROUNDS):
+        written = _by_id(batches)
+        for batch in batches:
+            if len(batch):
+                target.write(batch)
+        if gone := [point_id for point_id in ids if point_id not in written]:
+            target.erase(gone, shard_key)
+        batches = list(source.fetch(ids, shard_key, full=True))
+        now = _by_id(batches)
+        ids = [point_id for point_id in ids if not _same(written.get(point_id), now.get(point_id))]
+        if not (changed := set(ids)):
+            return
+        batches = [b.take([row for row, i in enumerate(b.ids) if i in changed]) for b in batches]
+
+
+def _by_id(batches: list[Batch]) -> dict[PointId, tuple[Any, ...]]:
+    return {
+        point_id: (
+            batch.payload(row),
+            batch.has_vector(row) and batch.vectors[row].tobytes(),
+            batch.others and batch.others[row],
+        )
+        for batch in batches
+        for row, point_id in enumerate(batch.ids)
+    }
+
+
+def _same(a: tuple[Any, ...] | None, b: tuple[Any, ...] | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return a[1:] == b[1:] and same_payload(a[0], b[0])

@@ -1,0 +1,1 @@
+"""Fitting a transform, and choosing its method, size and codec."""

@@ -1,0 +1,83 @@
+"""Choosing a method. A challenger must beat the plain choice clearly, on held-out queries."""
+
+from dataclasses import replace
+
+from eigentrim.errors import InputError
+from eigentrim.evaluation.significance import standard_errors_ahead
+from eigentrim.planning.recipes import Fitter, Recipe
+from eigentrim.planning.request import TRUNCATIONS, Request
+from eigentrim.planning.trials import Candidate, Trials
+
+ENOUGH_FOR_CENTRE = 200
+_FEWEST_LABELS = 50
+_CAUTIONS = (0.0, 0.6)
+
+
+def clear_lead(held_out: int) -> float:
+    """Standard errors by which a challenger must lead. Few queries give lumpy scores."""
+    return 2.0 if held_out >= ENOUGH_FOR_CENTRE else 3.0
+
+
+def compares(request: Request) -> bool:
+    """Whether labels would be used to choose between methods."""
+    return request.method in ("auto", "refined") and request.gamma is None
+
+
+def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
+    """The method that was named, or what `auto` is before any labels are looked at."""
+    base, rrc = request.method.removesuffix("+rrc"), request.method.endswith("+rrc")
+    metric = fitter.survey.source.metric
+    if not fitter.survey.unit:
+        keeping = "svd" if metric == "dot" else "pca"
+        if rrc or request.gamma is not None or base not in ("auto", "svd", keeping, *TRUNCATIONS):
+            raise InputError(
+                f"{request.method} normalises vectors, but these have different lengths, which "
+                f"{metric} scores depend on; use auto or {keeping} (or --metric cosine for a file)"
+            )
+        if base == "auto":
+            return Recipe(keeping), f"{keeping}, because these vectors' lengths carry meaning."
+    if not compares(request):
+        recipe = Recipe(base.replace("auto", "spectemp"), request.gamma, rrc="paper" if rrc else "")
+        return recipe, f"{recipe.method}, as asked."
+    count = 0 if fitter.queries is None else len(fitter.queries)
+    recipe = Recipe(centred=count >= ENOUGH_FOR_CENTRE)
+    if recipe.centred:
+        return recipe, f"SpecTemp, with queries centred on the mean of the {count:,} given."
+    return recipe, f"SpecTemp; centring queries takes {ENOUGH_FOR_CENTRE} of them, not {count}."
+
+
+def choose_recipe(request: Request, k: int, trials: Trials) -> tuple[Recipe, str]:
+    plain, reason = plain_recipe(request, trials.fitter)
+    workload, held_out = trials.workload, len(trials.held_out)
+    if not (compares(request) and workload.labelled and workload.survey.unit):
+        return plain, reason
+    refined = [Recipe(centred=True, caution=caution) for caution in _CAUTIONS]
+
+    def mean(recipe: Recipe) -> float:
+        return 100 * float(trials.scores(Candidate(recipe, k)).mean())
+
+    def lead(challenger: Recipe, incumbent: Recipe) -> float:
+        return standard_errors_ahead(
+            *(trials.scores(Candidate(r, k)) for r in (challenger, incumbent))
+        )
+
+    if request.method == "refined":
+        return max(
+            (replace(r, centred=plain.centred) for r in refined), key=mean
+        ), "refined, as asked."
+    if held_out < _FEWEST_LABELS:
+        return plain, f"{reason} {held_out} labelled queries are too few to compare methods on."
+
+    # The query centre nearly always helps, so with enough queries the burden of proof is reversed.
+    needed = -1.0 if plain.centred else clear_lead(held_out)
+    incumbent = Recipe(centred=lead(Recipe(centred=True), Recipe()) >= needed)
+    challengers = [replace(incumbent, rrc="paper"), replace(incumbent, rrc="shrunken"), *refined]
+    winners = [r for r in challengers if lead(r, incumbent) >= clear_lead(held_out)]
+    best = max(winners, key=mean, default=incumbent)
+    others = dict.fromkeys(r for r in (Recipe(), Recipe(centred=True), *challengers) if r != best)
+    table = "; ".join(f"{recipe.label} {mean(recipe):.1f}" for recipe in others)
+    verdict = "a clear lead" if winners else "and nothing beat it clearly"
+    return best, (
+        f"{best.label}: nDCG@10 {mean(best):.1f} on {held_out:,} held-out queries at k = {k}, "
+        f"{verdict} ({table})."
+    )

@@ -1,0 +1,126 @@
+"""Fitting a transform at a given k."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eigentrim.arrays import unit
+from eigentrim.errors import InputError
+from eigentrim.executors import Executor, Threads
+from eigentrim.labels import LabeledQueries, as_queries
+from eigentrim.planning.calibration import calibrated
+from eigentrim.planning.choice import choose_recipe, compares, plain_recipe
+from eigentrim.planning.recipes import Fitter, Recipe
+from eigentrim.planning.request import Request
+from eigentrim.planning.survey import FEW_ROWS, pool_rows, survey
+from eigentrim.planning.trials import Trials, training_for, with_codec
+from eigentrim.planning.workload import gather
+from eigentrim.progress import Progress, silent
+from eigentrim.stores.base import Source, sample_all
+from eigentrim.stores.codecs import Codec, Codecs, Coder
+from eigentrim.stores.locations import open_source
+from eigentrim.transform import Transform
+
+
+def fit(
+    source: Any,
+    k: int,
+    *,
+    method: str = "auto",
+    queries: Any = None,
+    ids: Any = None,
+    vector: str | None = None,
+    metric: str | None = None,
+    gamma: float | None = None,
+    tail: float = 0.1,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Transform:
+    """Fit a transform to k dimensions on an array, a file or a Qdrant collection.
+
+    `queries` is a `LabeledQueries`, or a matrix of unlabelled query vectors. `gamma` fixes the
+    tempering, and `tail` is the share of the spectrum that SpecTemp takes for noise.
+    """
+    given = as_queries(queries)
+    request = Request.of(given, k=k, method=method, gamma=gamma, tail=tail, seed=seed)
+    with closing(open_source(source, ids=ids, vector=vector, metric=metric)) as opened:
+        fitter = prepare(opened, request, given, False, Threads(), progress)
+        recipe, reason = recipe_at(k, request, fitter, progress)
+        return finished(fitter.fit(recipe, k), reason, fitter)
+
+
+def prepare(
+    source: Source,
+    request: Request,
+    queries: LabeledQueries | None,
+    pooled: bool,
+    executor: Executor,
+    progress: Progress,
+) -> Fitter:
+    """Survey the source and, if labels will be used, search it. `pooled` keeps many documents."""
+    if queries is not None:
+        queries.require_dim(source.dim)
+    if request.k is not None and request.k > source.dim:
+        raise InputError(f"k is {request.k}, but the vectors have only {source.dim} dimensions")
+    labelled = bool(queries and queries.qrels)
+    keep = pool_rows(source.dim)
+    if source.count > keep:  # leave room for the queries' positives and neighbours
+        keep //= 2
+    if not (pooled or labelled):
+        keep = min(keep, FEW_ROWS * (1 if queries is None else 8))
+    surveyed = survey(source, keep, request.seed, executor, progress)
+    vectors = workload = None
+    if queries is not None:
+        ordered = queries.vectors[sorted(range(len(queries)), key=queries.ids.__getitem__)]
+        vectors = unit(ordered) if surveyed.unit else ordered
+        surveyed.warn_of_foreign(vectors)
+        if labelled:
+            workload = gather(surveyed, queries, progress)
+    return Fitter(surveyed, workload, vectors, request.tail, request.seed)
+
+
+def recipe_at(k: int, request: Request, fitter: Fitter, progress: Progress) -> tuple[Recipe, str]:
+    if fitter.workload is None or not compares(request):
+        return plain_recipe(request, fitter)
+    return choose_recipe(request, k, Trials(fitter, fitter.workload, None, False, progress))
+
+
+def suited(recipe: Recipe, request: Request, codecs: Codecs, codec: Codec, k: int) -> Recipe:
+    """A method that was named stays exactly the paper's, whatever the codec."""
+    adapts = compares(request) and recipe.base == "spectemp"
+    return replace(recipe, coarse=adapts and codecs.is_coarse(codec, k))
+
+
+def finished(transform: Transform, reason: str, fitter: Fitter) -> Transform:
+    explained = replace(transform, fit=transform.fit.model_copy(update={"reason": reason}))
+    return calibrated(explained, fitter.survey, fitter.queries)
+
+
+def fit_for_store(
+    recipe: Recipe, k: int, codec: Codec, codecs: Codecs, reason: str, fitter: Fitter
+) -> tuple[Transform, Coder]:
+    transform, coder = with_codec(
+        fitter.fit(recipe, k), codec, codecs, fitter.survey, fitter.queries
+    )
+    if recipe.coarse:
+        reason += f" γ is {transform.gamma:.2f}, to suit a code of few bits."
+    return finished(transform, reason, fitter), coder
+
+
+def coder_for(
+    transform: Transform,
+    codec: Codec,
+    codecs: Codecs,
+    source: Source,
+    queries: LabeledQueries | None,
+    progress: Progress,
+) -> Coder:
+    """Train a codec for a transform that must stay as it is."""
+    progress("Training", 0, 0)
+    size = 1 if codec.name in ("flat", "fp16") else pool_rows(source.dim) // 2
+    rows = [transform.documents(b.vectors, b.ids) for b in sample_all(source, size)]
+    documents = np.concatenate([np.zeros((0, transform.k), np.float32), *rows])
+    vectors = None if queries is None else queries.vectors
+    return codecs.train(codec, training_for(transform, documents, source.count, vectors))

@@ -1,0 +1,38 @@
+"""Splitting queries so that twins stay on one side: a held-out twin would leak its answer."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from eigentrim.arrays import Ints, unit
+from eigentrim.planning.workload import Workload
+
+_TWIN_COSINE = 0.9
+_TWIN_OVERLAP = 0.5
+_BLOCK = 1024
+
+
+def twin_groups(workload: Workload) -> Ints:
+    """A group number for each query. Twins are near-duplicates, or share most positives."""
+    queries = unit(workload.queries - workload.queries.mean(axis=0))
+    relevant = (workload.positives > 0).astype(np.float32) if workload.labelled else None
+    links = []
+    for at in range(0, len(queries), _BLOCK):
+        twins = queries[at : at + _BLOCK] @ queries.T >= _TWIN_COSINE
+        if relevant is not None:
+            sizes = np.diff(relevant.indptr)
+            shared = (relevant[at : at + _BLOCK] @ relevant.T).toarray()
+            twins |= shared >= _TWIN_OVERLAP * (sizes[at : at + _BLOCK, None] + sizes - shared)
+        links.append(sparse.csr_array(twins))
+    return connected_components(sparse.vstack(links).astype(np.float32), directed=False)[1]
+
+
+def deal(groups: Ints, queries: Ints, hands: int, seed: int) -> list[Ints]:
+    """Share whole groups of `queries` out into about equal hands. Empty hands are left out."""
+    names, sizes = np.unique(groups[queries], return_counts=True)
+    shuffled = np.random.default_rng(seed).permutation(len(names))
+    loads, hand_of = np.zeros(hands, int), np.zeros(groups.max() + 1, int)
+    for at in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        hand_of[names[at]] = hand = loads.argmin()
+        loads[hand] += sizes[at]
+    return [queries[hand_of[groups[queries]] == hand] for hand in range(hands) if loads[hand]]

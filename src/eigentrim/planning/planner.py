@@ -1,0 +1,149 @@
+"""From a byte budget or a quality floor to a `Plan`."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from eigentrim.evaluation.quality import NDCG
+from eigentrim.evaluation.significance import Interval
+from eigentrim.executors import Executor, Threads
+from eigentrim.labels import LabeledQueries, as_queries
+from eigentrim.planning.budgets import Budgets
+from eigentrim.planning.fitting import fit_for_store, prepare
+from eigentrim.planning.plan import Estimate, Evidence, Fitted, Loss, Plan, Tried
+from eigentrim.planning.request import Request
+from eigentrim.planning.trials import Candidate, Trials
+from eigentrim.planning.workload import MOST_UNLABELLED, gather
+from eigentrim.progress import Progress, silent
+from eigentrim.stores.base import Source
+from eigentrim.stores.codecs import Codec, Codecs
+from eigentrim.stores.locations import codecs_of, open_source
+
+DEFAULT_KEEP = 0.95
+DEFAULT_AGREEMENT = 0.75
+_LOSSES = 10
+
+
+def plan(
+    source: Any,
+    *,
+    bytes: int | None = None,
+    keep: float | None = None,
+    queries: Any = None,
+    store: str | None = None,
+    method: str = "auto",
+    codec: str | None = None,
+    ids: Any = None,
+    vector: str | None = None,
+    metric: str | None = None,
+    seed: int = 0,
+    curve: bool = False,
+    progress: Progress = silent,
+) -> Plan:
+    """Choose the method, k and codec for `bytes` of code a vector, or to `keep` a share of nDCG@10.
+
+    Without labels, `keep` is a share of the original neighbours. `store` is "faiss" or "qdrant",
+    and defaults to the source's. `curve` also tries other sizes and the peers, for a chart.
+    """
+    given = as_queries(queries)
+    if bytes is None and keep is None:
+        keep = DEFAULT_KEEP if given and given.qrels else DEFAULT_AGREEMENT
+    request = Request.of(given, bytes=bytes, keep=keep, method=method, codec=codec, seed=seed)
+    with closing(open_source(source, ids=ids, vector=vector, metric=metric)) as opened:
+        codecs = codecs_of(store or ("faiss" if opened.collection is None else "qdrant"))
+        return make_plan(opened, request, given, codecs, Threads(), progress, curve)
+
+
+def make_plan(
+    source: Source,
+    request: Request,
+    queries: LabeledQueries | None,
+    codecs: Codecs,
+    executor: Executor,
+    progress: Progress,
+    curve: bool = False,
+) -> Plan:
+    fitter = prepare(source, request, queries, True, executor, progress)
+    survey, workload = fitter.survey, fitter.workload
+    if workload is None:  # documents stand in for queries if there are none
+        stand_ins = survey.some(MOST_UNLABELLED)
+        workload = gather(
+            survey, queries or LabeledQueries(stand_ins[stand_ins.any(axis=1)]), progress
+        )
+        fitter.workload = workload
+    trials = Trials(fitter, workload, codecs, True, progress)
+    budgets = Budgets(request, trials, codecs)
+    chosen = (
+        budgets.for_bytes(request.bytes)
+        if request.bytes
+        else budgets.for_quality(request.keep or 1)
+    )
+
+    def size(candidate: Candidate) -> float:
+        return codecs.footprint(
+            candidate.codec or Codec(), source.dim, candidate.k, source.count
+        ).code
+
+    if curve:
+        for budget in (round(size(chosen) * factor) for factor in (0.5, 1, 2, 4)):
+            for candidate in (*budgets.likeliest(budget), *budgets.peers(budget)):
+                trials.scores(candidate)
+    recipe, reason = budgets.method
+    if chosen.recipe.base != recipe.base:
+        reason = f"{chosen.recipe.label.capitalize()} did better at this size than {reason}"
+    progress("Estimating", 0, 0)
+    estimate = _estimate(chosen, trials)
+    transform, coder = fit_for_store(
+        chosen.recipe, chosen.k, chosen.codec or Codec(), codecs, reason, fitter
+    )
+    after = codecs.footprint(coder.codec, source.dim, transform.k, source.count)
+    charted = curve and workload.labelled and survey.unit
+    evidence = Evidence(
+        survey.spectrum.values,
+        transform.fit.knee,
+        fitter.residuals(min(chosen.k, survey.spectrum.rank)) if charted else None,
+        float(workload.baseline[trials.held_out].mean()),
+    )
+    return Plan(
+        asked=request.model_dump(include={"bytes", "keep"}, exclude_none=True),
+        store=codecs.store,
+        method=transform.method,
+        input_dim=source.dim,
+        k=transform.k,
+        codec=coder.codec,
+        count=source.count,
+        bytes_per_vector=after.code,
+        before=source.footprint(),
+        after=after,
+        reason=transform.fit.reason,
+        measure=NDCG if workload.labelled else "agreement",
+        estimate=estimate,
+        tried=tuple(
+            Tried(method=c.recipe.label, k=c.k, codec=c.codec.name, bytes=size(c), score=s.mean())
+            for c, s in trials.results.items()
+            if c.codec
+        ),
+        fitted=Fitted(transform, coder, evidence),
+    )
+
+
+def _estimate(chosen: Candidate, trials: Trials) -> Estimate | None:
+    reserved, workload = trials.reserved, trials.workload
+    if not len(reserved):
+        return None
+    after, before = (
+        trials.test(chosen, trials.choosing, reserved, True),
+        workload.baseline[reserved],
+    )
+    worst = [at for at in np.argsort(after - before)[:_LOSSES] if after[at] < before[at]]
+    return Estimate(
+        queries=len(reserved),
+        score=Interval.of_mean(after),
+        uncompressed=before.mean(),
+        kept=Interval.of_ratio(after, before),
+        losses=tuple(
+            Loss(query=workload.names[reserved[at]], before=before[at], after=after[at])
+            for at in worst
+        ),
+    )

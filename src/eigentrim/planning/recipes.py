@@ -1,0 +1,175 @@
+"""The methods, each as a recipe that can be fitted at any k on any share of the queries."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from eigentrim.arrays import Floats, Ints
+from eigentrim.errors import InputError
+from eigentrim.planning.request import PRIORS, TRUNCATIONS
+from eigentrim.planning.survey import Survey
+from eigentrim.planning.workload import Workload
+from eigentrim.spectral.rrc import Margins, Residuals
+from eigentrim.spectral.spectemp import Tempering
+from eigentrim.transform import FitRecord, Transform
+
+_COARSE_GAMMA = 0.4
+_COARSE_NOISE = 0.6
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: str = "spectemp"
+    gamma: float | None = None
+    centred: bool = False
+    """Queries are centred on their own mean."""
+    rrc: Literal["", "paper", "shrunken"] = ""
+    caution: float | None = None
+    """Set for `refined`."""
+    coarse: bool = False
+    """The codec will keep about two bits a dimension, or fewer."""
+
+    @property
+    def method(self) -> str:
+        if self.caution is not None:
+            return "refined"
+        return ("gamma" if self.gamma is not None else self.base) + ("+rrc" if self.rrc else "")
+
+    @property
+    def label(self) -> str:
+        if self.caution is not None:
+            return "cautious refined" if self.caution else "refined"
+        name = "quantisation alone" if self.base == "none" else self.method
+        shrunken = " (shrunken)" if self.rrc == "shrunken" else ""
+        return name + shrunken + (" with the query centre" if self.centred else "")
+
+    @property
+    def needs_labels(self) -> bool:
+        return bool(self.rrc) or self.caution is not None
+
+
+class Fitter:
+    """Fits recipes, sharing the work that they have in common."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        workload: Workload | None,
+        queries: Floats | None,
+        tail: float,
+        seed: int,
+    ) -> None:
+        self.survey, self.workload, self.queries, self.seed = survey, workload, queries, seed
+        self._tail = tail
+        self._margins: Margins | None = None
+
+    @cached_property
+    def tempering(self) -> Tempering:
+        return Tempering.of(self.survey.spectrum, self._tail)
+
+    def most_k(self, recipe: Recipe) -> int:
+        if recipe.base in TRUNCATIONS:
+            return self.survey.source.dim
+        return (self.survey.uncentred if recipe.base == "svd" else self.survey.spectrum).rank
+
+    def fit(self, recipe: Recipe, k: int, taught: Ints | None = None) -> Transform:
+        """Fit on the workload's `taught` queries, or on every query that was given."""
+        survey, dim = self.survey, self.survey.source.dim
+        if k > (most := self.most_k(recipe)):
+            raise InputError(
+                f"k is {k}, but the vectors span only {most} of their {dim} dimensions "
+                f"(their numerical rank); choose k of at most {most}"
+            )
+        record = {"method": recipe.method, "sample_size": survey.moments.count}
+        matrix: Floats
+        centre: Floats = np.zeros(dim)
+        normalise = survey.unit
+        if recipe.base in TRUNCATIONS:
+            order = np.random.default_rng(self.seed).permutation(dim)
+            matrix = np.zeros((dim, k))
+            matrix[
+                np.sort(order[:k]) if recipe.base == "random" else np.arange(k), np.arange(k)
+            ] = 1
+        elif recipe.base == "svd":  # a full rotation keeps unit vectors unit
+            matrix, normalise = (
+                survey.uncentred.directions[:, :k],
+                k == dim and survey.source.metric == "cosine",
+            )
+        else:
+            centre, gamma = survey.spectrum.mean, self._gamma(recipe, k)
+            weights = survey.spectrum.prior(k, gamma)
+            record["gamma"] = gamma
+            if recipe.base == "spectemp" and recipe.gamma is None:
+                record["knee"] = self.tempering.knee_for(k)
+            if recipe.rrc:
+                residuals = self.residuals(k, taught)
+                paper = recipe.rrc == "paper"
+                weights = (
+                    residuals.weights(weights) if paper else residuals.shrunken_weights(weights)
+                )
+                record["rrc_r2"] = residuals.r2
+                if not weights.any():
+                    raise NoSupport(
+                        f"{recipe.method} finds no direction that favours the positives"
+                    )
+            matrix = survey.spectrum.matrix(weights)
+        query_centre = self._query_centre(taught) if recipe.centred else centre
+        if recipe.caution is not None:
+            matrix = self._refined(matrix, query_centre, recipe, taught)
+        if recipe.needs_labels:
+            record["labelled_queries"] = len(self._taught(taught))
+        fitted = FitRecord.model_validate(record)
+        return Transform(matrix, centre, query_centre, survey.source.metric, normalise, fitted)
+
+    def residuals(self, k: int, taught: Ints | None = None) -> Residuals:
+        from eigentrim.planning.margins import margins_of
+
+        if self._margins is None or self._margins.first.shape[1] < k:
+            self._margins = margins_of(self._labelled, k)
+        margins = self._margins[self._taught(taught), :k]
+        return Residuals.of(margins, self.survey.spectrum.values[:k])
+
+    def _gamma(self, recipe: Recipe, k: int) -> float:
+        if (fixed := PRIORS[recipe.base] if recipe.gamma is None else recipe.gamma) is not None:
+            return fixed
+        # A coarse code spends its bits on the strongest directions unless they are tempered more.
+        return max(self.tempering.gamma(k), _COARSE_GAMMA if recipe.coarse else 0)
+
+    def _query_centre(self, taught: Ints | None) -> Floats:
+        queries = (
+            self.queries
+            if self.workload is None or taught is None
+            else self.workload.queries[taught]
+        )
+        return self.survey.spectrum.mean if queries is None else queries.mean(0, dtype=np.float64)
+
+    def _refined(
+        self, start: Floats, centre: Floats, recipe: Recipe, taught: Ints | None
+    ) -> Floats:
+        from eigentrim.spectral.refinement import Lesson, refine
+
+        workload, rows = self._labelled, self._taught(taught)
+        lesson = Lesson(
+            (workload.queries[rows] - centre).astype(np.float32),
+            workload.documents,
+            self.survey.spectrum.mean.astype(np.float32),
+            workload.positives[rows],
+            workload.neighbours[rows],
+        )
+        noise = _COARSE_NOISE if recipe.coarse else 0
+        return refine(start, lesson, recipe.caution or 0, noise, self.seed)
+
+    def _taught(self, taught: Ints | None) -> Ints:
+        return np.arange(len(self._labelled.queries)) if taught is None else taught
+
+    @property
+    def _labelled(self) -> Workload:
+        if self.workload is None or not self.workload.labelled:
+            raise InputError("this method learns from labels; give --queries and --qrels")
+        return self.workload
+
+
+class NoSupport(InputError):
+    """RRC's support is empty."""

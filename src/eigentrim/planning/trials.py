@@ -1,0 +1,158 @@
+"""Trying a candidate on queries that it was not fitted on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from eigentrim.arrays import Floats, Ints, unit
+from eigentrim.evaluation import exact
+from eigentrim.evaluation.metrics import DEPTH
+from eigentrim.evaluation.self_matches import SPARE
+from eigentrim.ids import PointId
+from eigentrim.planning.folds import deal, twin_groups
+from eigentrim.planning.recipes import Fitter, NoSupport, Recipe
+from eigentrim.planning.survey import Survey
+from eigentrim.planning.workload import Workload
+from eigentrim.progress import Progress
+from eigentrim.stores.codecs import Codec, Codecs, Coder, Training
+from eigentrim.transform import Transform
+
+_FOLDS = 4
+_ENOUGH_HELD_OUT = 900
+_MOST_HELD_OUT = 1500
+_TRAINING_VALUES = 16 << 20
+_ENOUGH_REAL_QUERIES = 50
+_PROBE_QUERIES = 500
+
+
+@dataclass(frozen=True)
+class Candidate:
+    recipe: Recipe
+    k: int
+    codec: Codec | None = None
+    """None stands for exact float32."""
+
+
+def training_for(
+    transform: Transform, documents: Floats, count: int, queries: Floats | None
+) -> Training:
+    """`documents` are projected already, and `queries` are not."""
+    if len(documents) > (most := _TRAINING_VALUES // transform.k):
+        documents = documents[np.random.default_rng(0).permutation(len(documents))[:most]]
+    if transform.normalise and (usable := documents.any(axis=1)).any():
+        documents = documents[usable]
+    if queries is not None and len(queries) >= _ENOUGH_REAL_QUERIES:
+        asked = transform.queries(queries[:: max(1, len(queries) // _PROBE_QUERIES)])
+    elif not len(documents):
+        asked = documents
+    else:  # real queries lie further from their answers than one document does from the next
+        pairs = np.random.default_rng(0).integers(len(documents), size=(2, _PROBE_QUERIES))
+        asked = documents[pairs].mean(axis=0)
+        asked = unit(asked) if transform.normalise else asked
+    return Training(documents, asked, count, transform.stored_metric, transform.normalise)
+
+
+def with_codec(
+    transform: Transform, codec: Codec, codecs: Codecs, survey: Survey, queries: Floats | None
+) -> tuple[Transform, Coder]:
+    """Fold the codec's rotation into the transform, and train the codec."""
+    documents, count = transform.documents(survey.documents), survey.source.count
+    training = training_for(transform, documents, count, queries)
+    if (rotation := codecs.rotation(codec, training)) is not None:
+        transform = replace(transform, matrix=transform.matrix @ rotation)
+        training = training_for(transform, documents @ rotation, count, queries)
+    return transform, codecs.train(codec, training)
+
+
+class Trials:
+    """Cross-fits candidates over the workload. `reserve` keeps a share out of all choosing."""
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        workload: Workload,
+        codecs: Codecs | None,
+        reserve: bool,
+        progress: Progress,
+    ) -> None:
+        self.fitter, self.workload, self._codecs, self._progress = (
+            fitter,
+            workload,
+            codecs,
+            progress,
+        )
+        self._groups = twin_groups(workload)
+        everyone = np.arange(len(workload.queries))
+        hands = deal(self._groups, everyone, _FOLDS, fitter.seed + 1) if reserve else []
+        self.reserved = hands[-1][:_MOST_HELD_OUT] if len(hands) > 1 else everyone[:0]
+        self.choosing = np.setdiff1d(everyone, hands[-1]) if len(hands) > 1 else everyone
+        self.results: dict[Candidate, Floats] = {}
+
+    @cached_property
+    def _folds(self) -> list[Ints]:
+        """As many held-out shares as it takes to have enough queries."""
+        hands = deal(self._groups, self.choosing, _FOLDS, self.fitter.seed)
+        enough = np.searchsorted(np.cumsum([len(hand) for hand in hands]), _ENOUGH_HELD_OUT)
+        return hands[: int(enough) + 1]
+
+    @cached_property
+    def held_out(self) -> Ints:
+        return np.concatenate([fold[:_MOST_HELD_OUT] for fold in self._folds])
+
+    def scores(self, candidate: Candidate, whole: bool = False) -> Floats:
+        """The score of each held-out query; `whole` searches the entire collection."""
+        if candidate not in self.results or (whole and not self.workload.survey.complete):
+            self._progress("Trying candidates", len(self.results), 0)
+            if not candidate.recipe.needs_labels:
+                scores = self.test(candidate, self.choosing, self.held_out, whole)
+            elif len(self._folds[0]) == len(self.choosing):  # one group: nothing can be held out
+                scores = np.zeros(len(self.held_out))
+            else:
+                folds = ((np.setdiff1d(self.choosing, f), f[:_MOST_HELD_OUT]) for f in self._folds)
+                scores = np.concatenate([self.test(candidate, *fold, whole) for fold in folds])
+            self.results[candidate] = scores
+        return self.results[candidate]
+
+    def test(self, candidate: Candidate, taught: Ints, tested: Ints, whole: bool) -> Floats:
+        workload, coder = self.workload, None
+        try:
+            transform = self.fitter.fit(candidate.recipe, candidate.k, taught)
+        except NoSupport:
+            return np.zeros(len(tested))
+        if candidate.codec is not None and self._codecs is not None:
+            transform, coder = with_codec(
+                transform, candidate.codec, self._codecs, workload.survey, workload.queries[taught]
+            )
+        queries, depth = transform.queries(workload.queries[tested]), DEPTH + SPARE
+        if coder is None:
+            top = exact.TopK(queries, depth, transform.stored_metric)
+        else:
+            top = exact.TopK(
+                coder.asked(queries), max(depth, DEPTH * coder.oversampling), coder.metric
+            )
+        for ids, vectors in workload.blocks(whole):
+            documents = transform.documents(vectors, ids)
+            if transform.normalise and not (usable := documents.any(axis=1)).all():
+                documents, ids = documents[usable], [ids[row] for row in np.flatnonzero(usable)]
+            top.add(documents if coder is None else coder.decoded(documents), ids)
+        rankings = top.ids()
+        if coder is not None and coder.oversampling:
+            rankings = self._rescored(rankings, queries, transform)
+        return workload.score(rankings, tested)
+
+    def _rescored(
+        self, rankings: list[list[PointId]], queries: Floats, transform: Transform
+    ) -> list[list[PointId]]:
+        stored: dict[PointId, Floats] = {}
+        for ids, vectors in self.workload.fetch(list(set().union(*rankings))):
+            stored.update(zip(ids, transform.documents(vectors), strict=True))
+
+        def reranked(ranking: list[PointId], query: Floats) -> list[PointId]:
+            ranking = [point_id for point_id in ranking if point_id in stored]
+            documents = np.array([stored[point_id] for point_id in ranking])
+            scores = exact.all_scores(query[None], documents, transform.stored_metric)[0]
+            order = np.argsort(scores if transform.metric == "euclid" else -scores)
+            return [ranking[at] for at in order]
+
+        return list(map(reranked, rankings, queries))

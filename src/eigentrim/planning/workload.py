@@ -1,0 +1,180 @@
+"""Queries, set against the whole collection: their positives, their neighbours, their baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from eigentrim.arrays import Floats, Ints, block_rows, finite_lengths, unit
+from eigentrim.evaluation import metrics
+from eigentrim.evaluation.exact import TopK
+from eigentrim.evaluation.self_matches import SPARE, self_matches
+from eigentrim.ids import PointId, key_of
+from eigentrim.labels import LabeledQueries
+from eigentrim.planning.survey import Survey, pool_rows
+from eigentrim.progress import Progress
+from eigentrim.spectral.rrc import HARD_DEPTH
+from eigentrim.stores.base import scan_all
+
+MOST_LABELLED = 20_000
+MOST_UNLABELLED = 1500
+_NEAR = 50
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`documents` is the whole collection if that fits in memory. Otherwise it is a sample, with
+    every positive and each query's nearest few added: enough to compare methods, but optimistic."""
+
+    survey: Survey
+    names: list[str]
+    queries: Floats
+    labelled: bool
+    grades: list[dict[str, float]]
+    own: list[set[str]]
+    """Each query's self-matches."""
+    originals: list[list[PointId]]
+    """Each query's ranking at full size over the whole collection, without self-matches."""
+    documents: Floats
+    ids: list[PointId]
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {key_of(point_id): row for row, point_id in enumerate(self.ids)}
+
+    @cached_property
+    def positives(self) -> sparse.csr_array:
+        """(queries, documents) grades."""
+        cells = [
+            (grade, query, self.row_of[key])
+            for query, grades in enumerate(self.grades)
+            for key, grade in grades.items()
+            if key in self.row_of
+        ]
+        grades, queries, rows = zip(*cells, strict=True)
+        return sparse.csr_array((grades, (queries, rows)), (len(self.queries), len(self.ids)))
+
+    @cached_property
+    def neighbours(self) -> Ints:
+        """(queries, 50) rows of each query's nearest documents, repeated if there are fewer."""
+        rows = (
+            [self.row_of[key] for key in map(key_of, top[:_NEAR]) if key in self.row_of]
+            for top in self.originals
+        )
+        return np.array([np.resize(found or [0], _NEAR) for found in rows])
+
+    @cached_property
+    def baseline(self) -> Floats:
+        return self.score(self.originals, np.arange(len(self.queries)))
+
+    def score(self, rankings: Sequence[Sequence[PointId]], chosen: Ints) -> Floats:
+        """nDCG@10 of each chosen query; without labels, its neighbour agreement."""
+        keys = [
+            [key for key in map(key_of, ranking[: metrics.DEPTH + SPARE]) if key not in self.own[q]]
+            for q, ranking in zip(chosen, rankings, strict=True)
+        ]
+        if self.labelled:
+            return metrics.ndcg(keys, [self.grades[q] for q in chosen])
+        tops = [list(map(key_of, self.originals[q][: metrics.DEPTH])) for q in chosen]
+        return metrics.agreement(keys, tops)
+
+    def blocks(self, whole: bool) -> Iterator[tuple[list[PointId], Floats]]:
+        """The documents in memory or, if `whole`, the entire collection."""
+        if whole and not self.survey.complete:
+            yield from ((batch.ids, batch.vectors) for batch in scan_all(self.survey.source))
+        else:
+            step = block_rows(self.documents.shape[1])
+            for at in range(0, len(self.ids), step):
+                yield self.ids[at : at + step], self.documents[at : at + step]
+
+    def fetch(self, ids: Sequence[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
+        """Any documents of the collection, from memory where they are there."""
+        rows = [self.row_of.get(key_of(point_id), -1) for point_id in ids]
+        held, step = [row for row in rows if row >= 0], block_rows(self.documents.shape[1])
+        for at in range(0, len(held), step):
+            yield (
+                [self.ids[row] for row in held[at : at + step]],
+                self.documents[held[at : at + step]],
+            )
+        yield from _fetch(self.survey, [i for i, row in zip(ids, rows, strict=True) if row < 0])
+
+
+def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workload:
+    """Search the whole collection exactly, once, and collect the documents that matter."""
+    queries = _usable(given, survey)
+    vectors = queries.vectors
+    labelled, source = bool(given.qrels), survey.source
+    top = TopK(vectors, (HARD_DEPTH if labelled else metrics.DEPTH) + SPARE, source.metric)
+    judged, present, done = given.judged_documents(), {}, 0
+    if survey.complete:
+        step = block_rows(source.dim)
+        starts = range(0, len(survey.ids), step)
+        blocks = ((survey.ids[at : at + step], survey.documents[at : at + step]) for at in starts)
+    else:
+        blocks = ((batch.ids, batch.vectors) for batch in scan_all(source))
+    for ids, block in blocks:
+        finite_lengths(block, "vector", ids)
+        top.add(block, ids)
+        present.update({key: i for i in ids if (key := key_of(i)) in judged})
+        progress("Searching at full size", done := done + len(ids), source.count)
+    given.report_missing_documents(present)
+
+    rankings = top.ids()
+    own = self_matches(
+        queries, rankings, top.result()[1][:, : metrics.DEPTH + SPARE].tolist(), source.metric
+    )
+    grades = [queries.qrels.get(key_of(name), {}) for name in queries.ids]
+    kept = [q for q, g in enumerate(grades) if not labelled or not present.keys().isdisjoint(g)]
+    originals = [
+        [i for i in rankings[q] if key_of(i) not in own[q]] if own[q] else rankings[q] for q in kept
+    ]
+    documents, ids = survey.documents, survey.ids
+    if not survey.complete:
+        positives = [present[key] for q in kept for key in grades[q] if key in present]
+        documents, ids = _pool(survey, positives, originals)
+    return Workload(
+        survey,
+        [given.texts.get(queries.ids[q], queries.ids[q]) for q in kept],
+        vectors[kept],
+        labelled,
+        [grades[q] for q in kept],
+        [own[q] for q in kept],
+        originals,
+        documents,
+        ids,
+    )
+
+
+def _usable(given: LabeledQueries, survey: Survey) -> LabeledQueries:
+    """The judged queries if there are labels, in the order of their ids, and not too many."""
+    rows = [r for r, name in enumerate(given.ids) if not given.qrels or key_of(name) in given.qrels]
+    rows.sort(key=given.ids.__getitem__)
+    most = MOST_LABELLED if given.qrels else MOST_UNLABELLED
+    if not survey.complete:
+        most = min(most, max(5000, pool_rows(survey.source.dim) // 8))
+    chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
+    return given.take([rows[at] for at in chosen], unit(given.vectors) if survey.unit else None)
+
+
+def _pool(
+    survey: Survey, positives: list[PointId], originals: list[list[PointId]]
+) -> tuple[Floats, list[PointId]]:
+    room = pool_rows(survey.source.dim) - len(survey.ids) - len(positives)
+    depth = int(np.clip(room // len(originals), 2, _NEAR))
+    wanted = dict.fromkeys([*positives, *(i for top in originals for i in top[:depth])])
+    ids, sampled = list(survey.ids), set(survey.ids)
+    missing = [point_id for point_id in wanted if point_id not in sampled]
+    documents = np.empty((len(ids) + len(missing), survey.source.dim), np.float32)
+    documents[: len(ids)] = survey.documents
+    for found, vectors in _fetch(survey, missing):
+        documents[len(ids) : len(ids) + len(found)] = vectors
+        ids += found
+    return documents[: len(ids)], ids
+
+
+def _fetch(survey: Survey, ids: list[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
+    for fetched in survey.source.fetch(ids) if ids else ():
+        batch = fetched.with_vectors()
+        yield batch.ids, unit(batch.vectors) if survey.source.metric == "cosine" else batch.vectors
