@@ -1,0 +1,68 @@
+"""Running plain code against the async client, so that the logic is written once.
+
+The code runs in a greenlet. Where it needs an awaitable's result it hands the awaitable to the
+coroutine that started it, and is resumed with the result.
+"""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from greenlet import getcurrent, greenlet
+
+T = TypeVar("T")
+
+
+async def run_plain(function: Callable[[], T]) -> T:
+    worker = greenlet(function)
+    worker.gr_context = contextvars.copy_context()
+    outcome = worker.switch()
+    while not worker.dead:
+        try:
+            result = await outcome
+        except BaseException as error:
+            outcome = worker.throw(type(error), error, error.__traceback__)
+        else:
+            outcome = worker.switch(result)
+    finished: T = outcome
+    return finished
+
+
+def wait_for(awaitable: Awaitable[T]) -> T:
+    """Only inside `run_plain`."""
+    caller: Any = getcurrent().parent
+    result: T = caller.switch(awaitable)
+    return result
+
+
+def in_thread(function: Callable[[], T]) -> T:
+    return wait_for(asyncio.to_thread(function))
+
+
+def at_once(coroutine: Any) -> Any:
+    """The result of a coroutine that never suspends, as embedded mode's do not."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value
+    raise RuntimeError("an embedded Qdrant call suspended")
+
+
+class Awaited:
+    """An async client whose methods return their results."""
+
+    def __init__(self, client: Any, finish: Callable[[Any], Any]) -> None:
+        self._wrapped, self._finish = client, finish
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._wrapped, name)
+        if not inspect.ismethod(member):
+            return member
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = member(*args, **kwargs)
+            return self._finish(result) if inspect.iscoroutine(result) else result
+
+        return call

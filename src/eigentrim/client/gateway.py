@@ -1,0 +1,181 @@
+"""The path of every call: find the layout, rewrite, send, and start over if the layout was stale.
+
+A request that names the compressed vector fails by itself under a stale layout, so it goes to
+the name that the caller gave. Any other that depends on the layout is *pinned*: the alias is
+looked up first, and the request goes to the real collection.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from qdrant_client import models
+
+from eigentrim.client import reads, schema, surface
+from eigentrim.client.arguments import Arguments, as_models, filters_on_vectors, with_vector_renamed
+from eigentrim.client.lifecycle import lifecycle
+from eigentrim.client.mirroring import Mirrors
+from eigentrim.client.queries import Options, QueryRewriter
+from eigentrim.client.routes import Route, Routes
+from eigentrim.client.uploads import as_upserts
+from eigentrim.client.vectors import by_name, embedder
+from eigentrim.client.writes import VectorRewriter, touched
+from eigentrim.errors import InputError, UntranslatableError
+from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, WRITTEN, Layout, read_state
+
+T = TypeVar("T")
+
+_WITH_VECTORS = ("upsert", "update_vectors", "delete_vectors")
+
+
+class Gateway:
+    def __init__(
+        self,
+        client: Any,
+        options: Options,
+        blocking: Callable[[Callable[[], Any]], Any] = lambda work: work(),
+    ) -> None:
+        """`blocking` runs work that waits on a connection of its own."""
+        self.client, self._options, self._blocking = client, options, blocking
+        self.routes, self._mirrors, self._embed = Routes(client), Mirrors(client), embedder(client)
+        self._claimed: set[tuple[str, str]] = set()
+
+    def call(self, method: str, arguments: Arguments) -> Any:
+        if method in surface.READS:
+            return self._retried(self._read, method, as_models(arguments))
+        if method in surface.WRITES:
+            return self._retried(self._write, method, as_models(arguments))
+        if method in surface.UPLOADS:
+            return self._upload(method, arguments)
+        if method in surface.SCHEMA_CHANGES:
+            return self._change_schema(method, arguments)
+        if method in surface.LIFECYCLE:
+            return lifecycle(self, method, arguments)
+        if method in surface.UNTOUCHED:
+            return getattr(self.client, method)(**arguments)
+        raise UntranslatableError(f"eigentrim does not know {method}; upgrade it, or use .wrapped")
+
+    def forget(self) -> None:
+        self.routes.forget()
+        self._mirrors.forget()
+
+    def close(self) -> None:
+        self._mirrors.close()
+
+    def _retried(
+        self, attempt: Callable[[str, Arguments], T], method: str, arguments: Arguments
+    ) -> T:
+        """Qdrant checks vectors before it applies a request, so a second try repeats nothing."""
+        try:
+            return attempt(method, arguments)
+        except Exception as error:
+            partly_applied = method == "batch_update_points" and MIRROR_PREFIX not in str(error)
+            if partly_applied or not _may_be_stale(error):
+                raise
+        self.forget()
+        return attempt(method, arguments)
+
+    def _renamed(self, arguments: Arguments, collection: str) -> tuple[Arguments, Layout | None]:
+        """For filters on a vector's name, which are worth a fresh look at the collection."""
+        layout = self.routes.load(collection)[1]
+        if layout is not None:
+            arguments = {k: with_vector_renamed(v, layout.renamed) for k, v in arguments.items()}
+        return arguments, layout
+
+    def _read(self, method: str, arguments: Arguments) -> Any:
+        name = given = arguments["collection_name"]
+        filtered = filters_on_vectors(arguments)
+        if filtered or reads.selects_by_name(arguments):
+            name = self.routes.route(name, fresh=True).collection
+            arguments = {**arguments, "collection_name": name}
+        if filtered:
+            arguments, layout = self._renamed(arguments, name)
+        else:
+            layout = self.routes.layout(name)
+        rewriter = QueryRewriter(
+            layout, self._options, self._embed, self.routes.layout, self._look_up, given
+        )
+        send = getattr(self.client, method)
+        return reads.read(method, arguments, rewriter, lambda call: send(**call))
+
+    def _look_up(self, location: models.LookupLocation, vector: str, point_id: Any) -> Any:
+        request = {
+            "ids": [point_id],
+            "with_vectors": [vector],
+            "shard_key_selector": location.shard_key,
+        }
+        found = self.call("retrieve", {"collection_name": location.collection, **request})
+        if not found or vector not in by_name(found[0].vector):
+            raise InputError(f"no point {point_id!r} with a vector in {location.collection!r}")
+        return by_name(found[0].vector)[vector]
+
+    def _write(self, method: str, arguments: Arguments) -> Any:
+        filtered = filters_on_vectors(arguments)
+        # The server drops a bad write that is not awaited, and keeps the start of a bad batch.
+        unawaited = method in _WITH_VECTORS and not arguments.get("wait", True)
+        pinned = filtered or unawaited or method in ("batch_update_points", "delete_vectors")
+        route = self.routes.route(arguments["collection_name"], fresh=pinned)
+        if route.mirrors and (mirrors := self._blocking(lambda: self._mirrors.of(route.mirrors))):
+            for mirror in mirrors:
+                name = mirror.target.layout.vector
+                keeping = VectorRewriter(name, mirror.originals, self._embed, [name])
+                arguments = self._blocking(lambda k=keeping, a=arguments: k.call(method, a))  # type: ignore[misc]
+            changes = list(touched(method, arguments))
+            to_source = {"collection_name": mirrors[0].source.collection, "wait": True}
+            result = getattr(self.client, method)(**{**arguments, **to_source})
+            self._blocking(lambda: [mirror.follow(changes) for mirror in mirrors])
+            return result
+        if pinned:
+            arguments = {**arguments, "collection_name": route.collection}
+        if filtered:
+            arguments, layout = self._renamed(arguments, route.collection)
+        else:
+            layout = self.routes.layout(route.collection)
+        if layout is not None:
+            arguments = VectorRewriter.compressing(layout, self._embed).call(method, arguments)
+            self._claim(route, layout)
+            if unawaited:
+                arguments["wait"] = True
+        return getattr(self.client, method)(**arguments)
+
+    def _claim(self, route: Route, layout: Layout) -> None:
+        """Outside a cut-over, record that the target has writes that no pass may undo."""
+        if route.aliased or (route.collection, layout.stored) in self._claimed:
+            return
+        info = self.client.get_collection(route.collection)
+        phase = read_state(info, route.collection).phase
+        if phase == "copying":
+            raise InputError(f"the migration into {route.collection!r} has not finished")
+        if phase != "live" and not info.config.metadata.get(WRITTEN):
+            self.client.update_collection(route.collection, metadata={WRITTEN: True})
+        self._claimed.add((route.collection, layout.stored))
+
+    def _upload(self, method: str, arguments: Arguments) -> None:
+        route = self.routes.route(arguments["collection_name"], fresh=True)
+        if route.mirrors or self.routes.load(route.collection)[1]:
+            for upsert in as_upserts(method, arguments):
+                self.call("upsert", upsert)
+        else:
+            getattr(self.client, method)(**{**arguments, "collection_name": route.collection})
+
+    def _change_schema(self, method: str, arguments: Arguments) -> Any:
+        """Under a mirror, the source and its targets all get the change."""
+        route = self.routes.route(arguments["collection_name"], fresh=True)
+        targets = [name for name in route.mirrors if self.client.collection_exists(name)]
+        names = [route.source, *targets] if targets else [route.collection]
+        calls = [
+            {
+                **schema.changed_for(method, arguments, self.routes.load(name)[1]),
+                "collection_name": name,
+            }
+            for name in names
+        ]
+        results = [getattr(self.client, method)(**call) for call in calls]
+        self._mirrors.forget()
+        return results[0]
+
+
+def _may_be_stale(error: Exception) -> bool:
+    """Other failures, such as time-outs, must not cost a struggling server a reload."""
+    text = str(error)
+    ours = isinstance(error, UntranslatableError)
+    return ours or "vector" in text.lower() or MIRROR_PREFIX in text

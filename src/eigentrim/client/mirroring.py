@@ -1,0 +1,116 @@
+"""Writes during a mirrored migration: the original goes to the source, and `sync` follows."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from eigentrim.arrays import Floats, lengths
+from eigentrim.client.arguments import with_vector_renamed
+from eigentrim.client.writes import Touched
+from eigentrim.errors import UntranslatableError
+from eigentrim.ids import PointId
+from eigentrim.migration.sync import sync
+from eigentrim.stores.batch import ShardKey, Slice
+from eigentrim.stores.qdrant.connection import Connection, borrow
+from eigentrim.stores.qdrant.place import QdrantPlace
+from eigentrim.stores.qdrant.source import QdrantSource
+from eigentrim.stores.qdrant.target import QdrantTarget
+
+_PATIENCE = 15.0
+_SYNCED_AT_ONCE = 1000
+_SAME_POINT = 5e-3
+
+
+class Mirror:
+    """The source is reached through its marker alias, so that finalising fences stale writers."""
+
+    def __init__(self, source: QdrantSource, target: QdrantTarget) -> None:
+        self.source, self.target = source, target
+
+    def originals(self, vectors: Floats, ids: list[Any]) -> dict[str, Floats]:
+        """A vector read from the target must never replace the source's original."""
+        layout = self.target.layout
+        transform = layout.transform
+        transform.check(vectors, ids)
+        marked = transform.is_restored(vectors)
+        rows = np.flatnonzero(marked | (layout.full is not None))
+        held: dict[PointId, Floats] = {}
+        for batch in self.source.fetch([_point_id(ids[row]) for row in rows]):
+            held.update(zip(batch.ids, batch.vectors, strict=True))
+        vectors = vectors.copy()
+        for row in rows:
+            original = held.get(_point_id(ids[row]), np.zeros_like(vectors[row]))
+            pair = transform.documents(np.stack([vectors[row], original]))
+            if lengths(pair[:1] - pair[1:])[0] <= _SAME_POINT * lengths(pair)[0]:
+                vectors[row] = original
+            elif marked[row]:
+                raise UntranslatableError(
+                    f"the vector for id {ids[row]!r} was read from the compressed collection and "
+                    "is not that point's own, so it cannot be written to the source; embed it again"
+                )
+        return {layout.vector: vectors}
+
+    def follow(self, changes: Iterable[Touched]) -> None:
+        by_key: dict[ShardKey, dict[PointId, None]] = defaultdict(dict)
+        for ids, where, selector in changes:
+            # The target has not changed yet, so the filter still finds there what it matched.
+            where = with_vector_renamed(where, self.target.layout.renamed)
+            for key in self._keys(selector):
+                by_key[key].update(dict.fromkeys(map(_point_id, ids)))
+                pages = (
+                    self.target.points.pages(Slice(shard_key=key), False, False, where)
+                    if where
+                    else ()
+                )
+                by_key[key].update(dict.fromkeys(point.id for page, _ in pages for point in page))
+        for key, found in by_key.items():
+            listed = list(found)
+            for at in range(0, len(listed), _SYNCED_AT_ONCE):
+                sync(self.source, self.target, listed[at : at + _SYNCED_AT_ONCE], key)
+
+    def _keys(self, selector: Any) -> list[ShardKey]:
+        if isinstance(selector, int | str | list):
+            return selector if isinstance(selector, list) else [selector]
+        if hasattr(selector, "fallback"):
+            return [
+                k for k in (selector.target, selector.fallback) if k in self.target.shard_keys()
+            ]
+        return list(self.target.shard_keys())
+
+
+class Mirrors:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._open: dict[str, Mirror] = {}
+
+    @cached_property
+    def connection(self) -> Connection:
+        connection = borrow(self._client)
+        connection.patience = _PATIENCE
+        return connection
+
+    def of(self, markers: dict[str, str]) -> list[Mirror]:
+        """A marker whose target has been deleted is ignored."""
+        found = []
+        for name, marker in markers.items():
+            mirror = self._open.get(name)
+            if mirror is None and (target := QdrantPlace(self.connection, name).open()):
+                source = QdrantSource(self.connection, marker, target.layout.vector)
+                mirror = self._open[name] = Mirror(source, target)
+            found += [mirror] if mirror else []
+        return found
+
+    def forget(self) -> None:
+        self._open = {}
+
+    def close(self) -> None:
+        if "connection" in vars(self):
+            self.connection.close()
+
+
+def _point_id(given: Any) -> PointId:
+    return given if isinstance(given, int) else str(UUID(str(given)))

@@ -1,0 +1,138 @@
+"""The sync and async classes. They hold no logic: each method hands its call to a `Gateway`."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable
+from typing import Any, Literal
+
+from qdrant_client import AsyncQdrantClient, QdrantClient
+
+from eigentrim.client import bridge, surface
+from eigentrim.client.gateway import Gateway
+from eigentrim.client.queries import Options
+from eigentrim.errors import InputError, UntranslatableError
+from eigentrim.scores import is_native
+from eigentrim.stores.qdrant.codecs import OVERSAMPLING
+from eigentrim.stores.qdrant.connection import Connection
+
+Scores = Literal["original", "native"]
+
+
+class CompressedQdrantClient(QdrantClient):
+    """Wraps a client, so that compressed collections take and give their original vectors.
+
+    `scores="native"` leaves scores and thresholds on the compressed scale. Where a collection
+    has a copy for rescoring, `oversampling` times as many candidates are reranked; 0 is off.
+    """
+
+    def __init__(
+        self, client: QdrantClient, *, scores: Scores = "original", oversampling: int = OVERSAMPLING
+    ) -> None:
+        self.wrapped = _unwrapped(client, QdrantClient)
+        self._gateway = Gateway(self.wrapped, Options(is_native(scores), oversampling))
+
+    def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
+        """Let go of the wrapped client, which closes itself unless someone else still holds it."""
+        _let_go(self)
+
+    def __del__(self) -> None:
+        """The wrapped client has a finaliser of its own."""
+
+
+class AsyncCompressedQdrantClient(AsyncQdrantClient):
+    """`CompressedQdrantClient` for `AsyncQdrantClient`."""
+
+    def __init__(
+        self,
+        client: AsyncQdrantClient,
+        *,
+        scores: Scores = "original",
+        oversampling: int = OVERSAMPLING,
+    ) -> None:
+        self.wrapped = _unwrapped(client, AsyncQdrantClient)
+        self._options = options = Options(is_native(scores), oversampling)
+        if Connection(self.wrapped).embedded:
+            self._gateway = Gateway(bridge.Awaited(self.wrapped, bridge.at_once), options)
+            self._blocking = self._gateway
+        else:
+            awaited = bridge.Awaited(self.wrapped, bridge.wait_for)
+            self._gateway = Gateway(awaited, options, bridge.in_thread)
+
+    @functools.cached_property
+    def _blocking(self) -> Gateway:
+        """Uploads are synchronous on the async client, so they cannot await their look-ups."""
+        options = {**self.wrapped.init_options, "check_compatibility": False}
+        return Gateway(QdrantClient(**options), self._options)
+
+    async def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
+        """Let go of the wrapped client, and close it unless someone else still holds it."""
+        if "wrapped" in vars(self):
+            alive, connection = weakref.ref(self.wrapped), self.wrapped._client
+            _let_go(self)
+            if alive() is None:
+                await connection.close(grpc_grace=grpc_grace, **kwargs)
+
+
+def _unwrapped(client: Any, kind: type[Any]) -> Any:
+    client = getattr(client, "wrapped", client)
+    if not isinstance(client, kind):
+        raise InputError(f"expected a {kind.__name__} to wrap, not a {type(client).__name__}")
+    return client
+
+
+def _let_go(shell: Any) -> None:
+    for gateway in (vars(shell).get(name) for name in ("_gateway", "_blocking")):
+        if gateway is not None:
+            gateway.close()
+    vars(shell).clear()
+
+
+def _instance_attribute(shell: Any, name: str) -> Any:
+    if name in ("wrapped", "_gateway", "_blocking"):
+        raise RuntimeError("this client has been closed")
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(shell.wrapped, name)
+
+
+def _property(name: str) -> property:
+    def get(shell: Any) -> Any:
+        if name in surface.UNTOUCHED:
+            return getattr(shell.wrapped, name)
+        raise UntranslatableError(f".{name} would bypass the translation; use .wrapped.{name}")
+
+    return property(get)
+
+
+def _method(name: str, original: Callable[..., Any], gateway: str) -> Callable[..., Any]:
+    positions = list(inspect.signature(original).parameters)[1:]
+
+    def plain(shell: Any, *args: Any, **kwargs: Any) -> Any:
+        arguments = dict(zip(positions, args, strict=False), **kwargs)
+        if len(arguments) < len(args) + len(kwargs):
+            raise TypeError(f"{name}() got too many arguments, or one of them twice")
+        return getattr(shell, gateway).call(name, arguments)
+
+    async def awaited(shell: Any, *args: Any, **kwargs: Any) -> Any:
+        return await bridge.run_plain(lambda: plain(shell, *args, **kwargs))
+
+    return functools.wraps(original)(awaited if inspect.iscoroutinefunction(original) else plain)
+
+
+def _forward(shell: type[Any], client: type[Any]) -> None:
+    """Done at run time, so that editors and type checkers see the client's own signatures."""
+    for name in dir(client):
+        member = inspect.getattr_static(client, name)
+        if name.startswith("_") or name == "close":
+            continue
+        if isinstance(member, property):
+            setattr(shell, name, _property(name))
+        elif inspect.isfunction(member):
+            blocks = client is AsyncQdrantClient and not inspect.iscoroutinefunction(member)
+            setattr(shell, name, _method(name, member, "_blocking" if blocks else "_gateway"))
+    shell.__getattr__ = _instance_attribute
+
+
+_forward(CompressedQdrantClient, QdrantClient)
+_forward(AsyncCompressedQdrantClient, AsyncQdrantClient)

@@ -1,0 +1,172 @@
+"""A LangChain vector store over a compressed collection; above all, over a FAISS one."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from eigentrim.collection import CompressedCollection
+from eigentrim.errors import InputError, require_extra
+from eigentrim.stores.base import Hit
+from eigentrim.stores.batch import unpacked
+
+require_extra("langchain_core", "langchain")
+
+from langchain_core.documents import Document  # noqa: E402
+from langchain_core.embeddings import Embeddings  # noqa: E402
+from langchain_core.vectorstores import VectorStore  # noqa: E402
+from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa: E402
+
+Where = dict[str, Any] | Callable[[dict[str, Any]], bool] | None
+"""Metadata values that must all match, or a test of the metadata."""
+
+_METADATA = "metadata"
+
+
+class CompressedVectorStore(VectorStore):
+    """A payload holds the text under `content_key`, and the metadata beside it or in `metadata`.
+
+    Every change is saved at once, unless `autosave` is off; then call `collection.save()`.
+    """
+
+    def __init__(
+        self,
+        collection: CompressedCollection | str,
+        embedding: Embeddings,
+        *,
+        content_key: str = "page_content",
+        autosave: bool = True,
+    ) -> None:
+        opened = (
+            CompressedCollection.open(collection) if isinstance(collection, str) else collection
+        )
+        self.collection, self._embedding = opened, embedding
+        self._content_key, self._autosave = content_key, autosave
+
+    @property
+    def embeddings(self) -> Embeddings:
+        return self._embedding
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: list[str],
+        embedding: Embeddings,
+        metadatas: list[dict[str, Any]] | None = None,
+        *,
+        ids: list[str] | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Takes `target=` and the options of `CompressedCollection.migrate`, such as `k=`."""
+        if "target" not in kwargs:
+            raise InputError('say where the collection goes, as in target="faiss:docs"')
+        vectors, names = embedding.embed_documents(texts), _named(ids, len(texts))
+        store = cls(CompressedCollection.migrate(vectors, ids=names, **kwargs), embedding)
+        store._upsert(names, vectors, texts, metadatas)
+        return store
+
+    def add_texts(
+        self,
+        texts: Iterable[str],
+        metadatas: list[dict[str, Any]] | None = None,
+        *,
+        ids: list[str] | None = None,
+        **kwargs: Any,
+    ) -> list[str]:
+        listed = list(texts)
+        names = _named(ids, len(listed))
+        self._upsert(names, self._embedding.embed_documents(listed), listed, metadatas)
+        return names
+
+    def _upsert(
+        self, ids: list[str], vectors: Any, texts: list[str], metadatas: list[dict[str, Any]] | None
+    ) -> None:
+        pairs = zip(texts, metadatas or [{}] * len(texts), strict=True)
+        self.collection.upsert(
+            ids, vectors, [{self._content_key: t, _METADATA: m} for t, m in pairs]
+        )
+        self._changed()
+
+    def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
+        if ids is None:
+            raise InputError("give the ids to delete")
+        self.collection.delete(ids)
+        self._changed()
+        return True
+
+    def _changed(self) -> None:
+        if self._autosave:
+            self.collection.save()
+
+    def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
+        found = self.collection.retrieve(ids)
+        return [self._document(i, unpacked(found.payload(row))) for row, i in enumerate(found.ids)]
+
+    def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
+        return self.similarity_search_by_vector(self._embedding.embed_query(query), k, **kwargs)
+
+    def similarity_search_by_vector(
+        self, embedding: list[float], k: int = 4, **kwargs: Any
+    ) -> list[Document]:
+        return [document for document, _ in self._search(embedding, k, kwargs.get("filter"))]
+
+    def similarity_search_with_score(
+        self, query: str, k: int = 4, **kwargs: Any
+    ) -> list[tuple[Document, float]]:
+        return self._search(self._embedding.embed_query(query), k, kwargs.get("filter"))
+
+    def max_marginal_relevance_search(
+        self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        vector = self._embedding.embed_query(query)
+        return self.max_marginal_relevance_search_by_vector(
+            vector, k, fetch_k, lambda_mult, **kwargs
+        )
+
+    def max_marginal_relevance_search_by_vector(
+        self,
+        embedding: list[float],
+        k: int = 4,
+        fetch_k: int = 20,
+        lambda_mult: float = 0.5,
+        **kwargs: Any,
+    ) -> list[Document]:
+        found = {d.id: d for d, _ in self._search(embedding, fetch_k, kwargs.get("filter"))}
+        held, transform = self.collection.retrieve(found, vectors=True), self.collection.transform
+        compressed = list(transform.documents(held.vectors))
+        chosen = maximal_marginal_relevance(
+            np.asarray(transform.queries(embedding)), compressed, lambda_mult, k
+        )
+        return [found[str(held.ids[row])] for row in chosen]
+
+    def _select_relevance_score_fn(self) -> Callable[[float], float]:
+        if self.collection.transform.metric == "euclid":
+            return self._euclidean_relevance_score_fn
+        return lambda score: (score + 1) / 2  # as LangChain's Qdrant store does
+
+    def _search(self, vector: list[float], k: int, where: Where) -> list[tuple[Document, float]]:
+        """FAISS has no filters, so the search widens until enough hits pass."""
+        limit = k
+        while True:
+            hits: list[Hit] = self.collection.search(vector, limit)
+            scored = [(self._document(hit.id, hit.payload), hit.score) for hit in hits]
+            passing = [pair for pair in scored if _passes(pair[0].metadata, where)]
+            if len(passing) >= k or len(hits) < limit:
+                return passing[:k]
+            limit *= 8
+
+    def _document(self, point_id: object, payload: dict[str, Any]) -> Document:
+        text, nested = payload.pop(self._content_key, ""), payload.get(_METADATA)
+        metadata = nested if isinstance(nested, dict) and len(payload) == 1 else payload
+        return Document(id=str(point_id), page_content=text, metadata=metadata)
+
+
+def _named(ids: Sequence[str | None] | None, count: int) -> list[str]:
+    return [given or str(uuid.uuid4()) for given in ids or [None] * count]
+
+
+def _passes(metadata: dict[str, Any], where: Where) -> bool:
+    if callable(where):
+        return where(metadata)
+    return all(metadata.get(key) == value for key, value in (where or {}).items())
