@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
+from eigentrim.ids import key_of
 from eigentrim.progress import Progress
 from eigentrim.stores.base import Source, Target, sample_all
 from eigentrim.stores.batch import Batch, Slice
-from eigentrim.stores.state import Origin, digest
+from eigentrim.stores.digests import digests, unchanged
+from eigentrim.stores.state import Origin
 
 _WITNESSES = 64
 _POINTS_PER_SLICE = 50_000
@@ -57,9 +59,9 @@ def work_on(source: Source, target: Target, executor: Executor, progress: Progre
 
 def origin_of(source: Source, target_address: str | None) -> Origin:
     witnesses = [
-        (point_id, digest(vector))
+        witness
         for batch in sample_all(source, _WITNESSES)
-        for point_id, vector in zip(batch.ids, batch.vectors, strict=True)
+        for witness in zip(batch.ids, digests(batch.vectors), strict=True)
     ]
     return Origin(
         collection=source.collection,
@@ -89,13 +91,12 @@ def require_origin(source: Source, target: Target) -> None:
         raise InputError(f"{foreign} ({origin.collection or 'a file'}); choose another target")
     if (source.dim, source.metric) != (target.transform.input_dim, target.transform.metric):
         raise InputError(f"{foreign}, with another size or metric; choose another target")
-    expected = set(origin.witnesses)
-    unchanged = sum(
-        (point_id, digest(vector)) in expected
+    expected = {key_of(point_id): digest for point_id, digest in origin.witnesses}
+    same = sum(
+        int(unchanged(batch.vectors, [expected[key_of(i)] for i in batch.ids]).sum())
         for batch in source.fetch([point_id for point_id, _ in origin.witnesses])
-        for point_id, vector in zip(batch.ids, batch.vectors, strict=True)
     )
     # A live collection changes, but hardly in every sampled point; a file should not at all.
     is_file = source.collection is None
-    if not unchanged or (is_file and (unchanged, source.count) != (len(expected), origin.count)):
+    if not same or (is_file and (same, source.count) != (len(expected), origin.count)):
         raise InputError(f"{foreign}, or the source has been replaced; choose another target")

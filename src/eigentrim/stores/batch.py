@@ -111,8 +111,8 @@ def same_payload(a: Payload, b: Payload) -> bool:
 
 def _same_value(a: Any, b: Any) -> bool:
     """Equality in which 1, 1.0 and True differ, but Qdrant's last-digit float drift does not."""
-    if type(a) is not type(b):
-        return False
+    if type(a) is not type(b):  # Qdrant's JSON has no NaN or infinity, and holds null for them
+        return b is None and isinstance(a, float) and not math.isfinite(a)
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(_same_value(value, b[key]) for key, value in a.items())
     if isinstance(a, list):

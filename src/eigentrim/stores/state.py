@@ -1,11 +1,9 @@
 """What a target remembers of the migration that made it."""
 
-import zlib
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from eigentrim.arrays import Floats
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Slice
 from eigentrim.transform.record import FORMAT
@@ -39,7 +37,3 @@ class State(BaseModel):
     alias: str | None = None
     previous: str | None = None
     """Where the alias pointed before the cut-over."""
-
-
-def digest(vector: Floats) -> int:
-    return zlib.crc32(vector.data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from eigentrim.arrays import Floats, Ints
 from eigentrim.stores.faiss.codecs import FaissCoder, Geometry
-from eigentrim.stores.faiss.source import read_index
+from eigentrim.stores.faiss.source import decodable, read_index
 from eigentrim.transform import Transform
 
 
@@ -17,7 +17,7 @@ class Engine:
 
     def __init__(self, whole: Any, geometry: Geometry, transform: Transform) -> None:
         self._whole, self.geometry, self._transform = whole, geometry, transform
-        self._inner = faiss.downcast_index(whole.index)
+        self._inner = decodable(faiss.downcast_index(whole.index))
         self._rotation: Floats | None = None
         if geometry.rotated:
             stage = faiss.downcast_VectorTransform(whole.chain.at(whole.chain.size() - 1))

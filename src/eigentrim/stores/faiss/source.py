@@ -22,6 +22,14 @@ def read_index(path: Path, mapped: bool) -> Any:
         raise InputError(f"{path} is not a readable FAISS index, or is cut short") from error
 
 
+def decodable(index: Any) -> Any:
+    """FAISS leaves this pointer unset when it reads a FastScan index, and decoding would crash."""
+    if isinstance(index, faiss.IndexIVFFastScan) and index.fine_quantizer is None:
+        names = ("pq", "aq", "rabitq", "sq")
+        index.fine_quantizer = next(getattr(index, name) for name in names if hasattr(index, name))
+    return index
+
+
 class IndexFile:
     def __init__(self, given: Any) -> None:
         """`given` is a path, or an index that is already in memory."""
@@ -74,7 +82,7 @@ class IndexFile:
             elif isinstance(index, faiss.IndexRefine):
                 index = index.refine_index
             else:
-                return index
+                return decodable(index)
 
     def own_ids(self) -> Ints | None:
         if self._list_ends is None:

@@ -14,12 +14,13 @@ from eigentrim.ids import PointId, key_of
 from eigentrim.stores.base import Aliases, Hit, Source
 from eigentrim.stores.batch import Batch, Difference, ShardKey, payload_json, same_payload
 from eigentrim.stores.codecs import Footprint, require_half_range
+from eigentrim.stores.digests import digests, unchanged
 from eigentrim.stores.faiss.access import Access
 from eigentrim.stores.faiss.codecs import CODECS
 from eigentrim.stores.faiss.engine import Engine
 from eigentrim.stores.faiss.folder import Folder, Manifest
 from eigentrim.stores.faiss.records import Record, Records, Status, from_column, to_column
-from eigentrim.stores.state import State, digest
+from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 
 
@@ -151,8 +152,8 @@ class FaissTarget:
             old = self._records.by_key(keys)
             labels = self._labels(batch.ids, keys, old)
             self._forget(list(old.values()))
-            ids, digests = map(to_column, batch.ids), map(digest, batch.vectors)
-            self._put(list(map(Record, labels, keys, ids, payloads, digests, status.tolist())))
+            ids, signs = map(to_column, batch.ids), digests(batch.vectors)
+            self._put(list(map(Record, labels, keys, ids, payloads, signs, status.tolist())))
             numbered, indexed = np.array(labels, np.int64), status == Status.INDEXED
             self._engine.add(numbered[indexed], vectors[indexed])
             self._zeros.update(numbered[status == Status.ZERO].tolist())
@@ -198,13 +199,12 @@ class FaissTarget:
 
     def differences(self, batch: Batch) -> list[Difference]:
         """Codes are lossy, so vectors are compared by the digests of those that were written."""
-        found = []
-        for row, (point_id, record) in enumerate(
-            zip(batch.ids, self._held(batch.ids), strict=True)
-        ):
+        found, held = [], self._held(batch.ids)
+        same = unchanged(batch.vectors, [record.digest if record else 0 for record in held])
+        for row, (point_id, record) in enumerate(zip(batch.ids, held, strict=True)):
             if record is None or record.status == Status.DELETED:
                 found.append(Difference("missing", point_id))
-            elif record.digest != digest(batch.vectors[row]):
+            elif not same[row]:
                 found.append(Difference("vector", point_id))
             elif not same_payload(batch.payload(row), _payload(record)):
                 found.append(Difference("payload", point_id))

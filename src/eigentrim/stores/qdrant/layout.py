@@ -134,10 +134,18 @@ def qdrant_id(point_id: PointId) -> PointId:
     return str(uuid.uuid5(_ID_NAMESPACE, key)) if number is None else number
 
 
+def with_original_id(payload: dict[str, Any], point_id: PointId) -> dict[str, Any]:
+    """Qdrant would round an integer beyond 64 bits, so that goes as a list of its digits."""
+    wide = isinstance(point_id, int) and not -(2**63) <= point_id < 2**63
+    return {**payload, ORIGINAL_ID: [str(point_id)] if wide else point_id}
+
+
 def original_id(stored: Any, payload: dict[str, Any]) -> PointId:
     """Undo `qdrant_id`, taking the original out of the payload where it was kept."""
     point_id = stored if isinstance(stored, int) else str(stored)
     kept = payload.get(ORIGINAL_ID)
+    if isinstance(kept, list) and str(kept)[2:-2].removeprefix("-").isdecimal():
+        kept = int(kept[0])
     if isinstance(kept, int | str) and kept != point_id and qdrant_id(kept) == point_id:
         del payload[ORIGINAL_ID]
         return kept

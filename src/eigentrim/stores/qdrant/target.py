@@ -122,7 +122,7 @@ class QdrantTarget:
                     vectors[name] = matrix[row].tobytes()
             payload, stored_id = batch.payload(row), qdrant_id(point_id)
             if stored_id != point_id:
-                payload = {**unpacked(payload), keys.ORIGINAL_ID: point_id}
+                payload = keys.with_original_id(unpacked(payload), point_id)
             points.append(Point(stored_id, vectors, payload))
         self.points.upsert(points, batch.shard_key)
 

@@ -1,0 +1,87 @@
+import json
+import os
+import signal
+import sys
+import uuid
+import warnings
+from dataclasses import dataclass
+
+# Two test processes share the cores, and small matrices gain nothing from more threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("HAYSTACK_TELEMETRY_ENABLED", "False")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+import pytest
+from hypothesis import settings
+from qdrant_client import QdrantClient
+
+from eigentrim.cli import main
+from tests.support.servers import any_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with any_server(tmp_path_factory.mktemp("qdrant")) as found:
+        yield found
+
+
+@pytest.fixture
+def names(server):
+    """Gives collection names of this test's own, and deletes those collections afterwards."""
+    prefix = f"test_{uuid.uuid4().hex[:8]}_"
+    yield lambda name: prefix + name
+    client = server.client()
+    for collection in client.get_collections().collections:
+        if collection.name.startswith(prefix):
+            client.delete_collection(collection.name)
+
+
+@dataclass
+class Qdrant:
+    client: QdrantClient
+    name: object
+    server: object = None
+
+    def at(self, name):
+        return self.client, self.name(name)
+
+
+@pytest.fixture(params=["embedded", "server"])
+def qdrant(request):
+    if request.param == "embedded":
+        return Qdrant(QdrantClient(":memory:"), str)
+    server = request.getfixturevalue("server")
+    return Qdrant(server.client(), request.getfixturevalue("names"), server)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the real entry point in this process, in a folder of the test's own."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["eigentrim", *map(str, words)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stopped:
+            main()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    return run
