@@ -50,7 +50,7 @@ class CompressedCollection:
         """
         from eigentrim.migration.migrating import migrate
 
-        with job_for(source, target, options, "create") as job:
+        with job_for(source, target, options) as job:
             made, seconds = migrate(job, reconcile)
         collection = cls(job.place, made)
         collection.pass_seconds = seconds
@@ -61,7 +61,7 @@ class CompressedCollection:
         """Fit, and say what `migrate` would create, without writing anything."""
         from eigentrim.migration.preview import preview
 
-        with job_for(source, target, options, "imagine") as job, closing(job.place):
+        with job_for(source, target, options) as job, closing(job.place):
             return preview(job)
 
     @classmethod

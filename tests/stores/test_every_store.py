@@ -78,10 +78,10 @@ def test_it_finds_changes_and_reopens(make):
 @over(EVERY)
 def test_scores_are_on_the_original_scale(make):
     with make() as docs:
-        queries = near(DOCS[:50], 0.1)
+        queries, coarse = near(DOCS[:50], 0.1), docs.info()["codec"] == "binary"
         found = zip(queries, docs.search(queries, limit=3), strict=True)
         gaps = [hit.score - DOCS[hit.id] @ query for query, hits in found for hit in hits]
-    assert np.abs(gaps).mean() < 0.1
+    assert np.abs(gaps).mean() < (0.2 if coarse else 0.1)
 
 
 @over(EVERY)

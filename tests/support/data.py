@@ -25,7 +25,9 @@ def labelled(documents, count=100, noise=0.08, first=0, ids=None):
     ids = range(len(documents)) if ids is None else ids
     rows = range(first, first + count)
     qrels = {f"q{row}": [ids[row]] for row in rows}
-    return LabeledQueries(near(documents[first : first + count], noise, first), qrels, list(qrels))
+    return LabeledQueries(
+        near(documents[first : first + count], noise, first + 1), qrels, list(qrels)
+    )
 
 
 def fill(client, name, vectors, payloads=None, ids=None, distance="Cosine", **settings):

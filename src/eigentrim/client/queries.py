@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 from qdrant_client import models
 
+from eigentrim.arrays import lengths
 from eigentrim.client import surface
 from eigentrim.client.vectors import INFERENCE, Embed, matrix_of
 from eigentrim.errors import UntranslatableError
@@ -74,7 +75,7 @@ class QueryRewriter:
 
     def _project(self, stage: Stage, wanted: int, layout: Layout) -> Rewritten:
         transform, query = layout.transform, stage["query"]
-        scale = transform.typical_scale
+        scale = transform.point_scale
 
         def project(given: Any, is_query: bool) -> Any:
             nonlocal scale
@@ -82,7 +83,9 @@ class QueryRewriter:
                 return given
             rows = matrix_of([given], self.embed, is_query)
             if not is_query:
-                return transform.documents(rows)[0].tolist()
+                # Under Cosine, Qdrant averages examples before it normalises them.
+                weight = lengths(rows)[0] if transform.stored_metric == "cosine" else 1
+                return (transform.documents(rows)[0] * weight).tolist()
             projected, scale = transform.project(rows)
             return projected[0].tolist()
 

@@ -110,7 +110,7 @@ def _matrix(arguments: Arguments, rewriter: QueryRewriter, send: Send) -> Any:
         return send(arguments)
     reply = send({**arguments, "using": layout.stored})
     if not rewriter.options.native:
-        scale = layout.transform.typical_scale
+        scale = layout.transform.point_scale
         if hasattr(reply, "pairs"):
             _rescale(reply.pairs, scale)
         else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from eigentrim.labels import as_queries
 from eigentrim.progress import Progress, silent
-from eigentrim.stores.locations import Absent, open_place, open_source, paired
+from eigentrim.stores.locations import open_place, open_source, paired
 from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class MigrateOptions(SourceOptions, total=False):
 
 
 @contextmanager
-def job_for(source: Any, target: Any, options: MigrateOptions, absent: Absent) -> "Iterator[Job]":
+def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]":
     """The source is closed on leaving; the place only on failure, since its target lives on."""
     # Fitting code loads here, so that a process that only searches never pays for it.
     from eigentrim.migration.migrating import Job
@@ -67,7 +67,7 @@ def job_for(source: Any, target: Any, options: MigrateOptions, absent: Absent) -
     transform = given.transform if isinstance(given, Plan) else given
     request = Request.of(queries, transform=transform and transform.fingerprint, **rest)
     with closing(open_source(source, **reading)) as opened:
-        place = open_place(target, absent)
+        place = open_place(target)
         try:
             yield Job(
                 opened, place, request, queries, given, mirror, executor_for(opened, ray), progress

@@ -16,19 +16,30 @@ _KNOTS = 64
 
 
 def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
-    """Match the quantiles of both kinds of score, so that a threshold passes as many hits.
-
-    Ranks are drawn on a log scale, which gives the top of a ranking most of the say.
-    """
+    """Without queries, documents stand in for them."""
     documents = survey.some(FEW_ROWS if queries is None else 8 * FEW_ROWS)
     documents = documents[lengths(documents) > 0]
-    asked = documents if queries is None else queries[lengths(queries) > 0]
+    stored = transform.documents(documents)
+    as_points = replace(transform, query_centre=transform.document_centre)
+    between_points = for_queries = _fit(as_points, documents, stored, documents, skip=1)
+    if queries is not None:
+        for_queries = _fit(transform, documents, stored, queries[lengths(queries) > 0], skip=0)
+    return replace(transform, calibration=for_queries, point_calibration=between_points)
+
+
+def _fit(
+    transform: Transform, documents: Floats, stored: Floats, asked: Floats, skip: int
+) -> Calibration:
+    """Match the quantiles of both kinds of score, so that a threshold passes as many hits.
+
+    Ranks are drawn on a log scale, which gives the top of a ranking most of the say. The first
+    `skip` are left out, since a document that stands in for a query finds itself.
+    """
     asked = asked[:: max(1, len(asked) // _QUERIES)]
-    skip = 1 if queries is None else 0  # a document that stands in for a query finds itself
     if len(documents) <= skip + 1 or not len(asked):
-        return transform
+        return Calibration()
     projected, scale = transform.project(asked)
-    native = all_scores(projected, transform.documents(documents), transform.stored_metric)
+    native = all_scores(projected, stored, transform.stored_metric)
     original = all_scores(asked, documents, transform.metric)
     sign = 1 if transform.metric == "euclid" else -1
     ranks = np.unique(np.geomspace(1, len(documents) - skip, _RANKS).astype(int)) - 1 + skip
@@ -53,4 +64,4 @@ def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> 
     top = np.argpartition(sign * native, min(10, len(documents) - 1))[:, :10]
     mapped = replace(scale, calibration=calibration).to_original(np.take_along_axis(native, top, 1))
     error = float(np.abs(mapped - np.take_along_axis(original, top, 1)).mean())
-    return replace(transform, calibration=Calibration(**{**dict(calibration), "error": error}))
+    return calibration.model_copy(update={"error": error})

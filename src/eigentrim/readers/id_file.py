@@ -38,7 +38,8 @@ def _column(text: str, path: Path, count: int) -> list[Row]:
         header, body = found
         at = column_of(header, ID_COLUMNS) or 0
         named = [(line, cells[at : at + 1] or [""]) for line, cells in body]
-        if len(named) == count or len(header) > 1 or header[0].lower() == "id":
+        # Further down a single column, "id" may be one of the ids.
+        if len(named) == count or len(header) > 1 or text.split(None, 1)[0] in header[0]:
             return named
     for delimiter in DELIMITERS[:3]:
         first = next(rows(text, delimiter, path), (0, []))[1]

@@ -233,7 +233,7 @@ def _headerless(text: str, path: Path) -> tuple[list[str], list[Row]]:
     fitting = [delimiter for delimiter, width in widths.items() if width in layouts]
     if not fitting:
         raise InputError(f"{path}: no table of judgments found; {_ADVICE}")
-    delimiter = next((d for d in fitting if d == "\t" or widths[d] > 2), fitting[0])
+    delimiter = next((d for d in fitting if widths[d] > 2), fitting[0])
     table = [row for row in texts.rows(text, delimiter, path) if not _is_comment(row)]
     while len(table[0][1]) == 1:  # a title
         table.pop(0)

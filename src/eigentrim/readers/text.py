@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from eigentrim.errors import InputError
 
 MAX_TEXT_BYTES = 4 << 30
@@ -29,14 +27,14 @@ def existing(path: str | Path) -> Path:
 
 
 def read_text(path: Path) -> str:
+    from bs4.dammit import UnicodeDammit
+
     if not path.is_file() or path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: expected a text file of at most {MAX_TEXT_BYTES >> 30} GiB")
-    text = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path}: not a text file; save it as CSV in UTF-8")
-    return str(text)
+    return text
 
 
 def plain_name(cell: object) -> str:

@@ -33,8 +33,8 @@ class Moments:
             self._shift = other._shift
         move = other._shift.astype(np.float64) - self._shift
         cross = np.outer(other._sum + other.count / 2 * move, move)
-        self._products += other._products + cross + cross.T
-        self._sum += other._sum + other.count * move
+        self._products = self._products + other._products + cross + cross.T
+        self._sum = self._sum + other._sum + other.count * move
         self.count += other.count
 
     @property

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
@@ -21,9 +21,6 @@ from eigentrim.stores.files import FileSource, ids_from_text, ids_from_values
 
 if TYPE_CHECKING:
     from eigentrim.stores.qdrant.connection import Connection
-
-Absent = Literal["refuse", "create", "imagine"]
-"""What to do about an embedded Qdrant folder that is not there."""
 
 _SERVER = re.compile(r"https?://", re.IGNORECASE)
 _METRICS: dict[str, Metric] = {"cosine": "cosine", "dot": "dot", "euclid": "euclid"}
@@ -102,12 +99,12 @@ def _file(location: Any, vector: str | None) -> VectorFile:
     return MatrixFile(location if plain else as_floats(location, "vectors"), "the array")
 
 
-def open_place(location: Any, absent: Absent = "refuse") -> Place:
+def open_place(location: Any) -> Place:
     if isinstance(location, str) and location.startswith("faiss:") and location != "faiss:":
         from eigentrim.stores.faiss.place import FaissPlace
 
         return FaissPlace(Path(location.removeprefix("faiss:")))
-    if qdrant := _qdrant(location, "TARGET", absent):
+    if qdrant := _qdrant(location, "TARGET"):
         from eigentrim.stores.qdrant.place import QdrantPlace
 
         return QdrantPlace(*qdrant)
@@ -129,7 +126,7 @@ def codecs_of(store: str) -> Codecs:
     raise InputError(f"the store is faiss or qdrant, not {store!r}")
 
 
-def _qdrant(location: Any, role: str, absent: Absent = "refuse") -> "tuple[Connection, str] | None":
+def _qdrant(location: Any, role: str) -> "tuple[Connection, str] | None":
     location = with_grpc_port(location, None)
     live = isinstance(location, tuple) and len(location) == 2 and isinstance(location[1], str)
     embedded = isinstance(location, str) and location.startswith("qdrant:")
@@ -145,11 +142,9 @@ def _qdrant(location: Any, role: str, absent: Absent = "refuse") -> "tuple[Conne
             raise InputError(f"an embedded collection is qdrant:DIR#NAME, not {location}")
         path = Path(folder).expanduser()
         name, there = _collection_name(name), (path / "meta.json").exists()
-        if not there and absent == "refuse":
+        if not there and role == "SOURCE":
             raise InputError(f"{folder} is not an embedded Qdrant folder")
-        if not there and absent == "imagine":
-            return connection.in_memory(str(path)), name
-        return connection.open_folder(path), name
+        return connection.open_folder(path) if there else connection.Unmade(path), name
     options, name = _server(location, role)
     return connection.connect(options, location.grpc_port, location.patience), name
 

@@ -42,6 +42,8 @@ class Transform:
     normalise: bool = True
     fit: FitRecord = field(default_factory=FitRecord)
     calibration: Calibration = field(default_factory=Calibration)
+    point_calibration: Calibration = field(default_factory=Calibration)
+    """For scores between two stored points, which spread differently from a query's."""
 
     def __post_init__(self) -> None:
         matrix = np.asarray(self.matrix)
@@ -150,13 +152,15 @@ class Transform:
             if marked.any():
                 offset = np.where(marked[:, None], self._offsets[0], offset)
         anchor = np.minimum(extras[:, :1] * to_unit, 0.999) if self.normalise else 0.0
-        scale = self._scale(anchor, np.maximum(size[:, None], 1e-30))
+        length = np.maximum(size[:, None], 1e-30)
+        scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, length)
         return self._finish(rows @ self.matrix, size, offset), scale
 
     @cached_property
-    def typical_scale(self) -> ScoreScale:
+    def point_scale(self) -> ScoreScale:
         """The scale for queries that name a point, and so bring no vector."""
-        return self._scale(self.calibration.anchor, 1.0)
+        calibration = self.point_calibration
+        return ScoreScale(calibration, self.metric, self.unit_input, calibration.anchor, 1.0)
 
     def restore(self, stored: Floats) -> Floats:
         """(n, d) stand-ins that `documents` maps back to the (n, k) stored vectors."""
@@ -171,9 +175,6 @@ class Transform:
         if self.unit_input:
             probed, size = probed * inverse(size), np.sign(size)
         return self._preimages.marked(probed, size)
-
-    def _scale(self, anchor: float | Floats, length: float | Floats) -> ScoreScale:
-        return ScoreScale(self.calibration, self.metric, self.unit_input, anchor, length)
 
     def _checked(self, vectors: Any, what: str) -> Floats:
         array = as_floats(vectors, what)
@@ -220,6 +221,7 @@ class Transform:
                 normalise=self.normalise,
                 fit=self.fit,
                 calibration=self.calibration,
+                point_calibration=self.point_calibration,
                 document_centre=record.encode(self.document_centre, "<f4"),
                 query_centre=record.encode(self.query_centre, "<f4"),
                 matrix=record.encode(self.matrix, "<f2"),
@@ -238,6 +240,7 @@ class Transform:
                 stored.normalise,
                 stored.fit,
                 stored.calibration,
+                stored.point_calibration,
             )
         except ValueError as error:
             raise InputError(f"{what} is damaged: {error}") from error

@@ -43,6 +43,7 @@ class Document(BaseModel):
     normalise: bool
     fit: FitRecord
     calibration: Calibration
+    point_calibration: Calibration
     document_centre: str
     query_centre: str
     matrix: str

@@ -18,6 +18,7 @@ class Engine:
     def __init__(self, whole: Any, geometry: Geometry, transform: Transform) -> None:
         self._whole, self.geometry, self._transform = whole, geometry, transform
         self._inner = decodable(faiss.downcast_index(whole.index))
+        self._lists: int = getattr(self._inner, "nlist", 0)
         self._rotation: Floats | None = None
         if geometry.rotated:
             stage = faiss.downcast_VectorTransform(whole.chain.at(whole.chain.size() - 1))
@@ -64,7 +65,11 @@ class Engine:
 
     def search(self, queries: Floats, limit: int) -> tuple[Ints, Floats]:
         """Labels, padded with −1, and scores in the transform's stored metric."""
-        scores, labels = self._inner.search(self._rotate(queries), limit)
+        inner, queries = self._inner, self._rotate(queries)
+        scores, labels = inner.search(queries, limit)
+        if self._lists and labels.min(initial=0) < 0:  # the lists that were probed held too few
+            short, everywhere = labels[:, -1] < 0, faiss.SearchParametersIVF(nprobe=self._lists)
+            scores[short], labels[short] = inner.search(queries[short], limit, params=everywhere)
         euclid = self._transform.stored_metric == "euclid"
         if line := self.geometry.cosine_from_distance:
             scores = np.clip(line[0] - line[1] * scores, -1, 1)
@@ -72,7 +77,7 @@ class Engine:
         return labels, np.sqrt(np.maximum(scores, 0)) if euclid else scores
 
     def vectors(self, labels: list[int]) -> Floats:
-        if isinstance(self._inner, faiss.IndexIDMap):
+        if not self._lists:
             held = faiss.rev_swig_ptr(self._inner.id_map.data(), self._inner.ntotal)
             rows = np.flatnonzero(np.isin(held, labels))
             row_of = dict(zip(held[rows].tolist(), rows.tolist(), strict=True))
@@ -85,7 +90,7 @@ class Engine:
 
     def _forget_positions(self) -> None:
         """The map that `vectors` builds would slow writes down, and be saved with the codes."""
-        if not isinstance(self._inner, faiss.IndexIDMap):
+        if self._lists:
             self._inner.set_direct_map_type(faiss.DirectMap.NoMap)
 
     def _rotate(self, vectors: Floats) -> Floats:

@@ -179,11 +179,12 @@ def borrow(client: QdrantClient) -> Connection:
     return connect(options, options["grpc_port"] if chosen else None, PATIENCE)
 
 
-def in_memory(address: str) -> Connection:
-    """An empty stand-in for a folder that should not be created yet."""
-    connection = Connection(QdrantClient(":memory:"))
-    connection.address = address
-    return connection
+class Unmade(Connection):
+    """Stands in for a folder that is not there, and should not be until there is a need."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(QdrantClient(":memory:"))
+        self.folder, self.address = folder, str(folder)
 
 
 _folders: dict[Path, tuple[QdrantClient, list[object]]] = {}

@@ -10,7 +10,7 @@ from eigentrim.errors import InputError, StoreError, some, warn
 from eigentrim.stores.base import Source, Target
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.qdrant import codecs, settings
-from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound
+from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound, Unmade, open_folder
 from eigentrim.stores.qdrant.layout import STATE, Incomplete, Layout, read_state
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.target import QdrantTarget
@@ -27,14 +27,13 @@ class QdrantPlace:
         self.connection, self.name = connection, name
         self.address: str | None = connection.address
         self.codecs: Codecs = codecs.CODECS
-        self._client = connection.client
         self._abandoned = False
 
     def open(self, follow: bool = False) -> QdrantTarget | None:
         name = self.connection.real_name(self.name)
         for _ in range(_INCOMPLETE_WAITS):  # another run may be storing the transform right now
             try:
-                info = self.connection.call(self._client.get_collection, name)
+                info = self.connection.call(self.connection.client.get_collection, name)
                 layout = Layout.read(info, name)
             except NotFound:
                 return None
@@ -91,7 +90,7 @@ class QdrantPlace:
         ]
 
     def _require_version(self, codec: Codec) -> None:
-        version = self.connection.call(self._client.info).version
+        version = self.connection.call(self.connection.client.info).version
         needed = codecs.OLDEST_TURBO_SERVER if "turbo" in codec.name else _OLDEST_SERVER
         if tuple(int(part) for part in version.split(".")[:2]) < needed:
             raise InputError(
@@ -103,12 +102,14 @@ class QdrantPlace:
         if self.connection.embedded:
             return False
         with suppress(Denied):  # a key that may not look is left to find out by trying
-            return self.connection.call(self._client.cluster_status).status == "enabled"
+            return self.connection.call(self.connection.client.cluster_status).status == "enabled"
         return True
 
     def create(
         self, source: Source, transform: Transform, coder: Coder, state: State
     ) -> QdrantTarget:
+        if isinstance(self.connection, Unmade):
+            self.connection = open_folder(self.connection.folder)
         layout = Layout(transform, source.vector, coder.codec)
         first, *rest = layout.metadata()
         arguments: dict[str, Any] = {}
@@ -119,18 +120,26 @@ class QdrantPlace:
             first |= settings.user_metadata(source.info)
         first[STATE] = sealed(state)
         if self._abandoned:
-            self.connection.call(self._client.delete_collection, self.name)
+            self.connection.call(self.connection.client.delete_collection, self.name)
         try:
             self.connection.call(
-                self._client.create_collection, self.name, vectors, metadata=first, **arguments
+                self.connection.client.create_collection,
+                self.name,
+                vectors,
+                metadata=first,
+                **arguments,
             )
         except StoreError as error:
             if "already exists" not in str(error):
                 raise
-        info: models.CollectionInfo = self.connection.call(self._client.get_collection, self.name)
+        info: models.CollectionInfo = self.connection.call(
+            self.connection.client.get_collection, self.name
+        )
         if layout.stored in settings.dense_vectors(info):  # else another run created it first
             for piece in rest:
-                self.connection.call(self._client.update_collection, self.name, metadata=piece)
+                self.connection.call(
+                    self.connection.client.update_collection, self.name, metadata=piece
+                )
         if (target := self.open()) is None:
             raise StoreError(f"{self.name!r} was created, but its transform was not stored")
         return target

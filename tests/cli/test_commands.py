@@ -1,0 +1,160 @@
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from qdrant_client import QdrantClient
+
+from eigentrim import Transform
+from tests.support.data import embeddings, fill, near
+
+DOCS = embeddings(300)
+QUERIES = ["--queries", "queries.npy", "--qrels", "qrels.tsv"]
+
+
+@pytest.fixture(autouse=True)
+def files(cli, tmp_path):
+    np.save("docs.npy", DOCS)
+    np.save("queries.npy", near(DOCS[:20]))
+    np.save("narrow.npy", DOCS[:20, :9])
+    np.save("few.npy", DOCS[:100])
+    np.save("nan.npy", np.where(np.arange(300)[:, None] == 41, np.nan, DOCS))
+    for name, text in {
+        "ids.txt": "".join(f"doc {n}\n" for n in range(300)),
+        "twice.txt": "".join(f"d{n % 299}\n" for n in range(300)),
+        "qrels.tsv": "".join(f"{n}\tdoc {n}\t1\n" for n in range(20)),
+    }.items():
+        (tmp_path / name).write_text(text)
+
+
+@pytest.mark.parametrize("target", ["faiss:small", "qdrant:data#small"])
+def test_fit_migrate_search_evaluate_and_info(cli, target):
+    fitted = cli("fit", "docs.npy", "--k", 16, "-o", "t.json", "--json").json
+    assert cli("migrate", "docs.npy", target, "--transform", "t.json", "--ids", "ids.txt").code == 0
+    info = cli("info", target, "--json").json
+    expected = {
+        "method": "spectemp",
+        "input_dim": 48,
+        "k": 16,
+        "count": 300,
+        "bytes_per_vector": 64,
+    }
+    assert info.items() >= {**expected, "fingerprint": fitted["fingerprint"]}.items()
+    assert Transform.load("t.json").gamma == info["gamma"]
+    run = [
+        line.split()
+        for line in cli("search", target, "--queries", "queries.npy", "--limit", 2).out.splitlines()
+    ]
+    assert (len(run), run[2][:4], run[2][5]) == (40, ["1", "Q0", "doc%201", "1"], "eigentrim")
+    measured = cli(
+        "evaluate", target, "--source", "docs.npy", "--ids", "ids.txt", *QUERIES, "--json"
+    ).json
+    assert measured["metrics"]["ndcg@10"] == {"compressed": 1, "uncompressed": 1, "p_value": 1}
+    assert (
+        "not relevance"
+        in cli("evaluate", target, "--source", "docs.npy", "--ids", "ids.txt", *QUERIES[:2]).out
+    )
+    assert cli("verify", "docs.npy", target, "--ids", "ids.txt").code == 0
+    failed = cli("verify", "docs.npy", target)
+    assert (failed.code, "300 points missing" in failed.out) == (1, True)
+
+
+def test_an_embedded_source_and_target_share_a_folder(cli):
+    client = QdrantClient(path="data")
+    fill(client, "docs", DOCS[:60])
+    client.close()
+    sides = ["qdrant:data#docs", "qdrant:data#small"]
+    assert cli("migrate", *sides, "--k", 24, "--json").json["count"] == 60
+    assert cli("cutover", *sides, "--alias", "app").code == 0
+    assert cli("info", "qdrant:data#app", "--json").json["phase"] == "live"
+    assert cli("rollback", sides[1], "--json").json == {"collection": "docs"}
+
+
+@pytest.mark.parametrize("target", ["faiss:small", "qdrant:data#small"])
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("docs.npy --k 8 --queries narrow.npy", "9 dimensions"),
+        ("nan.npy --k 8 --ids ids.txt", "id 'doc 41' holds NaN"),
+        ("docs.npy --k 49", "only 48 dimensions"),
+        ("narrow.npy --k 0", "k is 0"),
+        ("docs.npy --k 8 --ids twice.txt", "duplicate ids in the source: 'd0'"),
+        ("docs.npy --k 8 --queries queries.npy --qrels qrels.tsv", "20 of 20 judged documents"),
+        ("docs.npy --k 8 --qrels qrels.tsv", "go with --queries"),
+        ("docs.npy --k 8 --method refined", "learns from labels"),
+        ("docs.npy --k 8 --method magic", "no method 'magic'"),
+        ("docs.npy --k 8 --codec magic", "no codec 'magic'"),
+        ("docs.npy --k 8 --bytes 8", "exactly one"),
+        ("docs.npy --transform ids.txt", "damaged"),
+        ("missing.npy --k 8", "no such file"),
+        ("http://user:secret@127.0.0.1/collections/x --k 8", "takes no credentials"),
+    ],
+)
+def test_bad_input_is_one_line_and_nothing_is_written(cli, tmp_path, target, words, message):
+    before, (source, *options) = set(tmp_path.iterdir()), words.split()
+    outcome = cli("migrate", source, target, *options)
+    assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert message in outcome.err
+    assert "secret" not in outcome.err
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_too_few_vectors_and_things_in_the_way(cli, tmp_path):
+    for words, message in [
+        ("migrate few.npy faiss:small --k 8 --codec ivfpq", "at least 256"),
+        ("migrate docs.npy faiss:. --k 8", "exists"),
+        ("fit docs.npy --k 8 -o docs.npy", "exists"),
+        ("plan docs.npy --report ids.txt", "exists"),
+        ("info faiss:nowhere", "no compressed collection"),
+    ]:
+        outcome = cli(*words.split())
+        assert (outcome.code, message in outcome.err) == (2, True)
+    np.testing.assert_array_equal(np.load("docs.npy"), DOCS)
+
+
+def test_a_dry_run_and_a_plan_write_nothing_and_the_plans_command_works(cli, tmp_path):
+    before = set(tmp_path.iterdir())
+    for target in ("faiss:small", "qdrant:data#small"):
+        assert (
+            "Nothing was written" in cli("migrate", "docs.npy", target, "--k", 8, "--dry-run").out
+        )
+    made = cli("plan", "docs.npy", "--bytes", 8, "--ids", "ids.txt", *QUERIES, "--json").json
+    assert set(tmp_path.iterdir()) == before
+    built = cli(*shlex.split(made["command"])[1:], "--json").json
+    assert (built["k"], built["codec"], built["bytes_per_vector"]) == (
+        made["k"],
+        made["codec"]["name"],
+        8,
+    )
+
+
+def test_the_demo_compresses_into_both_stores(cli):
+    outcome = cli("demo")
+    before, *after = (
+        float(line.split()[-1])
+        for line in outcome.out.splitlines()
+        if ": Qdrant" in line or ": FAISS" in line
+    )
+    assert (outcome.code, len(after)) == (0, 2)
+    assert min(after) > 0.85 * before
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import eigentrim, eigentrim.cli", ["numpy", "faiss", "qdrant_client"]),
+        (
+            "from eigentrim import CompressedCollection as C; C.open('faiss:small').search([1] * 48)",
+            ["qdrant_client", "kneed", "eigentrim.planning.fitting"],
+        ),
+        (
+            "from eigentrim import CompressedQdrantClient",
+            ["faiss", "scipy", "eigentrim.planning.fitting"],
+        ),
+    ],
+)
+def test_only_what_is_needed_is_loaded(cli, code, absent):
+    cli("migrate", "docs.npy", "faiss:small", "--k", 8)
+    script = f"import sys; {code}; print([name for name in {absent} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

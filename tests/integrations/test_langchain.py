@@ -1,0 +1,139 @@
+import uuid
+
+import numpy as np
+import pytest
+from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
+from langchain_qdrant import QdrantVectorStore, RetrievalMode, SparseEmbeddings, SparseVector
+from langchain_tests.integration_tests import VectorStoreIntegrationTests
+from qdrant_client import QdrantClient, models
+
+from eigentrim import CompressedCollection, CompressedQdrantClient
+from eigentrim.integrations.langchain import CompressedVectorStore
+from tests.support import texts
+from tests.support.data import fill, matching
+from tests.support.texts import TEXTS
+
+METADATA = [{"even": n % 2 == 0} for n in range(len(TEXTS))]
+
+
+class Dense(Embeddings):
+    def embed_documents(self, given):
+        return list(map(texts.dense, given))
+
+    def embed_query(self, text):
+        return texts.dense(text)
+
+
+class Sparse(SparseEmbeddings):
+    def embed_documents(self, given):
+        return list(map(self.embed_query, given))
+
+    def embed_query(self, text):
+        indices, values = texts.sparse(text)
+        return SparseVector(indices=indices, values=values)
+
+
+def test_the_qdrant_store_takes_the_client_as_it_is(qdrant):
+    def store(client, name, mode=RetrievalMode.DENSE):
+        return QdrantVectorStore(
+            client, qdrant.name(name), Dense(), mode, sparse_embedding=Sparse()
+        )
+
+    params, sparse = models.VectorParams(size=48, distance="Cosine"), models.SparseVectorParams()
+    qdrant.client.create_collection(qdrant.name("docs"), params, {"langchain-sparse": sparse})
+    ids = store(qdrant.client, "docs", RetrievalMode.HYBRID).add_texts(TEXTS, METADATA)
+    CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=24)
+    client = CompressedQdrantClient(qdrant.client)
+    dense, hybrid = store(client, "small"), store(client, "small", RetrievalMode.HYBRID)
+
+    hybrid.add_texts(["something new"], [{"even": False}])
+    for each in (dense, hybrid):
+        assert each.similarity_search("something new")[0].page_content == "something new"
+    assert dense.similarity_search_with_score(TEXTS[3])[0][1] == pytest.approx(1, abs=1e-3)
+    even = dense.similarity_search(TEXTS[3], filter=matching("metadata.even", True))
+    assert [document.metadata["even"] for document in even] == [True] * 4
+    assert dense.max_marginal_relevance_search(TEXTS[3])[0].page_content == TEXTS[3]
+    hybrid.add_documents([Document(TEXTS[3], metadata={"edited": 1})], ids=[ids[3]])
+    assert dense.similarity_search(TEXTS[3])[0].metadata["edited"] == 1
+    dense.delete([ids[3]])
+    assert dense.similarity_search(TEXTS[3])[0].page_content != TEXTS[3]
+
+
+def test_the_faiss_store_deletes_filters_and_diversifies_over_ivf(tmp_path):
+    many = [f"text number {n}" for n in range(1200)]
+    target, metadata = f"faiss:{tmp_path / 'docs'}", [{"n": n} for n in range(1200)]
+    ids = [f"id{n}" for n in range(1200)]
+    store = CompressedVectorStore.from_texts(
+        many, Dense(), metadata, ids=ids, target=target, k=32, codec="opq"
+    )
+    store.delete(ids[:600])
+    store.add_texts([many[700]], ids=["twin"])
+    store.collection.close()
+    store = CompressedVectorStore(target, Dense())
+    assert [store.similarity_search(many[n], 1)[0].id for n in range(900, 950)] == ids[900:950]
+    assert [d.id for d in store.similarity_search(many[900], filter={"n": 901})] == ["id901"]
+    nearest, diverse = (
+        store.similarity_search(many[700], 2),
+        store.max_marginal_relevance_search(many[700], 2, 20, 0.3),
+    )
+    assert [d.page_content == many[700] for d in (*nearest, *diverse)] == [True, True, True, False]
+
+
+def sample(embedding):
+    return np.array(embedding.embed_documents(TEXTS))
+
+
+class TestStandardSuiteOnFaiss(VectorStoreIntegrationTests):
+    @pytest.fixture
+    def vectorstore(self, tmp_path):
+        embedding = self.get_embeddings()
+        with CompressedCollection.migrate(
+            sample(embedding), f"faiss:{tmp_path}", k=6, method="svd"
+        ) as docs:
+            docs.delete(range(len(TEXTS)))
+            yield CompressedVectorStore(docs, embedding)
+
+
+class AnyIds(QdrantVectorStore):
+    """The suite uses ids such as "1", and bare metadata; Qdrant's store has neither by itself."""
+
+    def add_texts(self, texts, metadatas=None, ids=None, **kwargs):
+        texts = list(texts)
+        ids = [given or str(uuid.uuid4()) for given in ids or [None] * len(texts)]
+        tagged = [
+            {**(m or {}), "suite_id": i}
+            for m, i in zip(metadatas or [{}] * len(ids), ids, strict=True)
+        ]
+        super().add_texts(texts, tagged, self._uuids(ids), **kwargs)
+        return ids
+
+    def delete(self, ids=None, **kwargs):
+        return super().delete(self._uuids(ids), **kwargs)
+
+    def get_by_ids(self, ids, /):
+        found = {document.id: document for document in super().get_by_ids(self._uuids(ids))}
+        return [found[given] for given in ids if given in found]
+
+    @classmethod
+    def _document_from_point(cls, *args, **kwargs):
+        document = super()._document_from_point(*args, **kwargs)
+        metadata = {
+            k: v for k, v in document.metadata.items() if k not in ("_id", "_collection_name")
+        }
+        return Document(document.page_content, id=metadata.pop("suite_id"), metadata=metadata)
+
+    @staticmethod
+    def _uuids(ids):
+        return [str(uuid.uuid5(uuid.NAMESPACE_OID, given)) for given in ids]
+
+
+class TestStandardSuiteOnQdrant(VectorStoreIntegrationTests):
+    @pytest.fixture
+    def vectorstore(self):
+        embedding, raw = self.get_embeddings(), QdrantClient(":memory:")
+        fill(raw, "docs", sample(embedding))
+        CompressedCollection.migrate((raw, "docs"), (raw, "small"), k=6, method="svd")
+        client = CompressedQdrantClient(raw)
+        client.delete_collection("small")
+        return AnyIds(client, "small", embedding)
