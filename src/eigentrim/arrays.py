@@ -1,6 +1,8 @@
 """Turning what callers pass into checked float32 matrices."""
 
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,9 @@ def require_dim(dim: int, what: str) -> None:
 
 def as_floats(values: Any, what: str) -> Floats:
     """One vector or a matrix of them, as C-ordered float32."""
+    if type(values) is list and values and type(values[0]) is float:
+        with suppress(struct.error, OverflowError):  # a third of numpy's time for one query
+            return np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
     try:
         array = np.asarray(values)
         if array.dtype == object and array.ndim == 1:  # a data frame's column of vectors
@@ -48,13 +53,14 @@ def as_floats(values: Any, what: str) -> Floats:
 
 
 def lengths(rows: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))  # type: ignore[no-any-return]
+    return np.sqrt(np.vecdot(rows, rows))  # type: ignore[no-any-return]
 
 
 def finite_lengths(rows: Floats, what: str, ids: Sequence[object] | None = None) -> Floats:
     """The rows' lengths. One NaN or infinity spoils a length, so this is also the check."""
-    found = lengths(rows)
-    if not np.isfinite(found).all():
+    with np.errstate(all="ignore"):
+        found = lengths(rows)
+    if not found.max(initial=0) < np.inf:
         row = int(np.argmin(np.isfinite(found)))
         name = f"in row {row}" if ids is None else f"with id {ids[row]!r}"
         raise InputError(

@@ -160,8 +160,8 @@ def _map_inputs(query: Any, change: Callable[[Any, bool], Any]) -> Any:
             context, positive=example(context.positive), negative=example(context.negative)
         )
 
-    if not isinstance(query, BaseModel):
-        return change(query, True)
+    if type(query).__name__ not in surface.VECTOR_QUERIES:  # built here, it is not validated again
+        return models.NearestQuery.model_construct(nearest=change(query, True), mmr=None)
     if isinstance(query, models.NearestQuery):
         return _with(query, nearest=change(query.nearest, True))
     if isinstance(query, models.RecommendQuery):
@@ -176,14 +176,10 @@ def _map_inputs(query: Any, change: Callable[[Any, bool], Any]) -> Any:
         )
     if isinstance(query, models.ContextQuery):
         return _with(query, context=pairs(query.context))
-    if isinstance(query, models.RelevanceFeedbackQuery):
-        given = query.relevance_feedback
-        feedback = [_with(item, example=example(item.example)) for item in given.feedback]
-        return _with(
-            query,
-            relevance_feedback=_with(given, target=change(given.target, True), feedback=feedback),
-        )
-    return change(query, True)
+    given = query.relevance_feedback
+    feedback = [_with(item, example=example(item.example)) for item in given.feedback]
+    changed = _with(given, target=change(given.target, True), feedback=feedback)
+    return _with(query, relevance_feedback=changed)
 
 
 def _with(model: BaseModel, **changes: Any) -> Any:

@@ -35,7 +35,9 @@ def matrix_of(inputs: Sequence[Any], embed: Embed, is_query: bool = False) -> Fl
         inputs = list(inputs)
         for row, vector in zip(rows, embed([inputs[row] for row in rows], is_query), strict=True):
             inputs[row] = vector
-    return as_floats(inputs, "vectors")
+    return (
+        as_floats(inputs[0], "vectors")[None] if len(inputs) == 1 else as_floats(inputs, "vectors")
+    )
 
 
 def by_name(vector: Any) -> dict[str, Any]:

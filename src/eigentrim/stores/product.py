@@ -14,6 +14,7 @@ _ROTATION_STEPS = 10
 _CODEBOOK_ROWS = 50_000
 _CODEBOOK_STEPS = 4
 _ROWS_PER_LIST = 64
+_CACHED_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,20 @@ def quantise(rows: Floats, codebook: Floats) -> Floats:
 
 
 def _encode(rows: Floats, codebook: Floats) -> Ints:
-    m, size, width = codebook.shape
-    bits = size.bit_length() - 1
-    quantiser = faiss.ProductQuantizer(m * width, m, bits)
-    faiss.copy_array_to_vector(codebook.ravel(), quantiser.centroids)
-    codes: Ints = quantiser.compute_codes(rows)
-    return codes if bits == 8 else faiss.unpack_bitstrings(codes, m, bits)
+    """Nearest codewords, as the largest x·c − |c|²/2.
+
+    FAISS's own encoder is six times slower, except at a few widths that it has kernels for.
+    """
+    m, _, width = codebook.shape
+    halves = (codebook**2).sum(axis=2, keepdims=True) / 2
+    tables = np.concatenate([codebook, -halves], axis=2).transpose(0, 2, 1).copy()
+    pieces = np.ones((m, len(rows), width + 1), np.float32)
+    pieces[:, :, :width] = rows.reshape(-1, m, width).transpose(1, 0, 2)
+    codes = np.empty((m, len(rows)), np.intp)
+    for piece, table, out in zip(pieces, tables, codes, strict=True):
+        for at in range(0, len(rows), _CACHED_ROWS):
+            (piece[at : at + _CACHED_ROWS] @ table).argmax(axis=1, out=out[at : at + _CACHED_ROWS])
+    return codes.T
 
 
 def _decode(codes: Ints, codebook: Floats) -> Floats:

@@ -27,6 +27,9 @@ from eigentrim.transform.preimage import Preimages
 from eigentrim.transform.record import FitRecord
 
 
+_TINY = np.float32(1e-30)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Transform:
     """x ↦ (x − centre) W, normalised unless length carries meaning. Immutable.
@@ -118,7 +121,7 @@ class Transform:
             names = range(at, at + step) if ids is None else ids[at : at + step]
             size = self.check(block, names)
             products = np.matmul(block, self.matrix, out=out[at : at + step])
-            self._finish(products, size, self._offsets[0])
+            self._finish(products, size[:, None], self._offsets[0])
         return out if given.ndim == 2 else out[0]
 
     def check(self, rows: Floats, ids: Sequence[object]) -> Floats:
@@ -141,20 +144,16 @@ class Transform:
 
     def project(self, queries: Any) -> tuple[Floats, ScoreScale]:
         """Projected queries (n, k), and the scale that maps their (n, hits) scores back."""
-        rows = np.atleast_2d(self._checked(queries, "queries"))
-        size = finite_lengths(rows, "query")
-        extras = rows @ self._extra_columns
-        to_unit = inverse(size)
-        offset = self._offsets[1]
-        if self._two_centres:
-            # A vector that was read back is a document, and ranks as a query by id does.
-            marked = self._marked(extras[:, 1:], size)
-            if marked.any():
-                offset = np.where(marked[:, None], self._offsets[0], offset)
-        anchor = np.minimum(extras[:, :1] * to_unit, 0.999) if self.normalise else 0.0
-        length = np.maximum(size[:, None], 1e-30)
+        rows = self._checked(queries, "queries").reshape(-1, self.input_dim)
+        size = finite_lengths(rows, "query")[:, None]
+        products, k, offset = rows @ self._widened, self.k, self._offsets[1]
+        # A vector that was read back is a document, and ranks as a query by id does.
+        if self._two_centres and (marked := self._marked(products[:, k + 1 :], size)).any():
+            offset = np.where(marked[:, None], self._offsets[0], offset)
+        length = size + _TINY
+        anchor = np.minimum(products[:, k : k + 1] / length, 0.999) if self.normalise else 0.0
         scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, length)
-        return self._finish(rows @ self.matrix, size, offset), scale
+        return self._finish(np.ascontiguousarray(products[:, :k]), size, offset), scale
 
     @cached_property
     def point_scale(self) -> ScoreScale:
@@ -169,12 +168,10 @@ class Transform:
         return self._preimages.of_points(stored, self.unit_input).astype(np.float32)
 
     def is_restored(self, vectors: Floats) -> Mask:
-        return self._marked(vectors @ self._extra_columns[:, 1:], lengths(vectors))
+        return self._marked(vectors @ self._widened[:, self.k + 1 :], lengths(vectors)[:, None])
 
     def _marked(self, probed: Floats, size: Floats) -> Mask:
-        if self.unit_input:
-            probed, size = probed * inverse(size), np.sign(size)
-        return self._preimages.marked(probed, size)
+        return self._preimages.marked(probed, size, self.unit_input)
 
     def _checked(self, vectors: Any, what: str) -> Floats:
         array = as_floats(vectors, what)
@@ -187,11 +184,13 @@ class Transform:
 
     def _finish(self, products: Floats, size: Floats, offset: Floats) -> Floats:
         """Turn x W into the result in place. Working on k values, not d, keeps this cheap."""
-        if self.unit_input:
-            products *= inverse(size)
-        products -= offset
-        if self.normalise:
-            products *= inverse(lengths(products) * np.sign(size))
+        if self.normalise:  # the same direction as x / |x| would give, and zero stays zero
+            products -= size * offset
+            products /= lengths(products)[:, None] + _TINY
+        else:
+            if self.unit_input:
+                products /= size + _TINY
+            products -= offset
         return products
 
     @cached_property
@@ -207,9 +206,10 @@ class Transform:
         return Preimages(self.matrix, self.document_centre)
 
     @cached_property
-    def _extra_columns(self) -> Floats:
-        columns = np.vstack([self.document_centre, self._preimages.probes.T])
-        return np.ascontiguousarray(columns, dtype=np.float32).T
+    def _widened(self) -> Floats:
+        """W, then the centre and the probes, so that a query takes one product."""
+        columns = [self.matrix, self.document_centre[:, None], self._preimages.probes]
+        return np.hstack(columns, dtype=np.float32)
 
     def to_json(self) -> str:
         return record.sealed(

@@ -27,7 +27,8 @@ class Preimages:
         self._padding = ignored[:, :1].sum(axis=1)
         self.probes = ignored[:, 1:] if free > _MARKS else ignored[:, :0]
         self._mark = _MARK * self.probes.sum(axis=1)
-        self._centre_probes = self._centre @ self.probes
+        self._centre_probes = (self._centre @ self.probes).astype(np.float32)
+        self._unit_probes = self._centre_probes + _MARK
 
     def of_directions(self, stored: Floats) -> Floats:
         """centre + t pinv(W) y, with the t > 0 that gives length 1."""
@@ -45,9 +46,9 @@ class Preimages:
         spare = np.sqrt(np.maximum(1 - size**2 - self._mark @ self._mark, 0))
         return np.where(size > 0, points + self._mark + spare * self._padding, 0)
 
-    def marked(self, probed: Floats, size: Floats) -> Mask:
-        """Which vectors are stand-ins, from their products with `probes` and their lengths."""
+    def marked(self, probed: Floats, size: Floats, unit: bool) -> Mask:
+        """Which vectors are stand-ins, from their products with `probes` and a column of lengths."""
         if not self.probes.size:
             return np.zeros(len(probed), bool)
-        gaps = np.abs(probed - self._centre_probes - _MARK * size[:, None]).max(axis=1)
-        return gaps < _MARK_TOLERANCE * size  # type: ignore[no-any-return]
+        expected = size * self._unit_probes if unit else self._centre_probes + _MARK * size
+        return np.less(np.abs(probed - expected), _MARK_TOLERANCE * size).all(axis=1)

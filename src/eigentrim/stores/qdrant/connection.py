@@ -157,6 +157,10 @@ def connect(options: dict[str, Any], grpc_port: int | None, patience: float) -> 
     """Connect to a server with `QdrantClient`'s options. A gRPC port of 0 means REST alone."""
     options = {**options, "prefer_grpc": False, "check_compatibility": False}
     options["timeout"] = options.get("timeout") or TIMEOUT
+    if not options.get("grpc_compression"):
+        # Offered gzip, the server spends nine tenths of a scroll on floats that will not shrink.
+        uncompressed = {"grpc.compression_enabled_algorithms_bitset": 1}
+        options["grpc_options"] = {**uncompressed, **(options.get("grpc_options") or {})}
     if grpc_port is None:
         # Beside an unusual REST port, 6334 may well belong to another server.
         usual = _address(options).split("/")[0].endswith((":6333", ":443"))
