@@ -229,7 +229,9 @@ class CompressedCollection:
             elif found := self._place.source_of(target):
                 opened = found
             else:
-                raise InputError("the source is not on the target's server; name it with --source")
+                raise InputError(
+                    "this needs a Qdrant target, and --source if that is on another server"
+                )
             require_fits(opened, target)
             executor = executor_for(opened, options.get("ray"))
             yield work_on(opened, target, executor, options.get("progress", silent))

@@ -145,7 +145,7 @@ def test_the_demo_compresses_into_both_stores(cli):
     [
         ("import eigentrim, eigentrim.cli", ["numpy", "faiss", "qdrant_client"]),
         (
-            "from eigentrim import CompressedCollection as C; C.open('faiss:small').search([1] * 48)",
+            "import eigentrim as e; e.CompressedCollection.open('faiss:small').search([1] * 48)",
             ["qdrant_client", "kneed", "eigentrim.planning.fitting"],
         ),
         (

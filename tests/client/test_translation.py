@@ -15,6 +15,7 @@ from eigentrim import (
 )
 from eigentrim.client import surface
 from tests.support.data import dump, embeddings, fill, near, unit
+from tests.support.proxies import rest_proxy
 
 DOCS = embeddings(800)
 QUERIES = unit(near(DOCS[:400], 0.1) + 0.05)
@@ -212,8 +213,6 @@ def test_an_uncompressed_collection_passes_through(qdrant):
 
 
 def test_an_ordinary_query_is_one_request(server, names):
-    from tests.support.proxies import rest_proxy
-
     CompressedCollection.migrate(DOCS, server.at(names("small")), k=16)
     requests = []
     with rest_proxy(server, lambda *request: requests.append(request[1])) as proxy:

@@ -1,11 +1,13 @@
 import uuid
 
+import httpx
 import numpy as np
 import pytest
 from qdrant_client import QdrantClient, models
 
 from eigentrim import CompressedCollection, CompressedQdrantClient, InputError
 from tests.support.data import dump, embeddings, fill, matching
+from tests.support.servers import Process
 
 DOCS = embeddings(900)
 TENANTS = {"big": range(700), "small": range(650, 880), 7: range(880, 900)}  # some ids repeat
@@ -106,6 +108,20 @@ def test_a_hybrid_multi_tenant_collection_is_carried_whole(server, names, hybrid
     assert verification.quality.filter.startswith("tenant = ")
 
 
+def test_replicas_and_fan_out_are_carried_on_a_two_node_cluster(tmp_path):
+    first = Process(tmp_path / "a")
+    with first as one, Process(tmp_path / "b", bootstrap=first.peer_uri) as two:
+        client = one.client()
+        fill(client, "docs", DOCS, shard_number=3, replication_factor=2, write_consistency_factor=2)
+        client.update_collection("docs", collection_params={"read_fan_out_factor": 1})
+        docs = CompressedCollection.migrate(one.at("docs"), one.at("small"), k=24)
+        assert docs.cutover(one.at("docs"), "app").ok
+        params = two.client().get_collection("app").config.params
+        assert (params.shard_number, params.replication_factor) == (3, 2)
+        assert (params.write_consistency_factor, params.read_fan_out_factor) == (2, 1)
+        assert CompressedCollection.open(two.at("app")).search(DOCS[5])[0].id == 5
+
+
 def test_shard_keys_are_refused_where_they_cannot_go(server, names, hybrid, tmp_path):
     embedded = QdrantClient(":memory:")
     for target in ((embedded, "small"), f"faiss:{tmp_path / 'small'}"):
@@ -116,8 +132,6 @@ def test_shard_keys_are_refused_where_they_cannot_go(server, names, hybrid, tmp_
 
 
 def test_a_snapshot_restored_under_another_name_opens_and_searches(server, names):
-    import httpx
-
     client = server.client()
     with CompressedCollection.migrate(DOCS, server.at(names("small")), k=24) as docs:
         expected = docs.search(DOCS[3])

@@ -2,6 +2,7 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CheckFailed, CompressedCollection, CompressedQdrantClient, InputError
+from eigentrim.stores.qdrant.target import QdrantTarget
 from tests.support.data import aliases, dump, embeddings, fill, labelled, point_alias
 
 DOCS = embeddings(400)
@@ -111,8 +112,6 @@ def test_cutover_refuses_while_writers_are_not_paused(qdrant, docs):
 
 
 def test_sync_writes_deletes_and_repeats_if_the_source_moved(qdrant, docs, monkeypatch):
-    from eigentrim.stores.qdrant.target import QdrantTarget
-
     client, name, write = qdrant.client, qdrant.name("docs"), QdrantTarget.write
     client.upsert(name, [point(500, 0), point(501, 0)])
     client.delete(name, [1])

@@ -9,8 +9,8 @@ from eigentrim.planning.fitting import prepare
 from eigentrim.planning.request import Request
 from eigentrim.planning.trials import Trials
 from eigentrim.progress import silent
-from eigentrim.stores.locations import open_source
 from eigentrim.report import write_report
+from eigentrim.stores.locations import open_source
 from tests.support.data import embeddings, labelled, near, unit
 
 DOCS = embeddings(2000)

@@ -26,6 +26,8 @@ DOCS = embeddings(300)
         pd.DataFrame({"title": "x", "id": IDS}).to_csv(sep=";"),
         pd.Series(IDS).to_csv(),
         pd.Series(IDS).to_csv(index=False),
+        'id,\n007,\n7,\n"a b, c",\n',
+        "007;\n7;\na b, c;\n",
         "Our ids\n\nid\n007\n7\na b, c\n",
     ],
 )
@@ -42,7 +44,7 @@ def test_a_wrong_count_is_never_papered_over(tmp_path, text):
 
 
 @given(
-    st.lists(st.text("abc019é中-/,;", min_size=1).filter(lambda i: i[0] not in ",;"), min_size=1)
+    st.lists(st.text("abc019é中-/,;", min_size=1).filter(lambda i: i[-1] not in ",;"), min_size=1)
 )
 def test_any_ids_read_back(tmp_path_factory, ids):
     ids = [f"x{name}" for name in ids]

@@ -77,7 +77,9 @@ def test_integer_ids_that_a_data_frame_made_floats(tmp_path):
     [
         ("qid,docid,rel\nq,a,1\nq,a,2\n", "line 3.*graded both 1 and 2"),
         ("qid,docid,rel\nq,a,high\n", "line 2: the grade 'high'"),
-        ("qid,docid,rel\nq,a,1\nq,b,\n", "line 3: 2 values"),
+        ("qid,docid,rel\nq,a,1\nq,b,\n", "line 3: the grade is empty"),
+        ("query-id,score\nq,1\n", "line 1: unknown columns"),
+        ("qid,docid,rel\n", "no judgments below"),
         ("qid,docid,rel\nq,a,0,5\n", "line 2: 4 values"),
         ("qid,docid,rel\nq,,1\n", "line 2: an id is empty"),
         ("qid;docid;rel\nq;9,0072E+15;1\n", "line 2: a spreadsheet rounded"),

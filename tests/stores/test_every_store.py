@@ -8,7 +8,6 @@ import pytest
 from eigentrim import CompressedCollection, InputError, fit
 from tests.support.data import embeddings, near
 
-
 FAISS = ["flat", "fp16", "sq8", "sq4", "binary", "ivfpq", "opq", "fastscan"]
 QDRANT = ["flat", "fp16", "sq8", "binary", "turbo4", "turbo2", "turbo1", "product16", "product64"]
 EVERY = [*(("faiss", c) for c in FAISS), ("embedded", "flat"), *(("server", c) for c in QDRANT)]

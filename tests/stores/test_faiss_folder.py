@@ -1,6 +1,9 @@
 import errno
 import json
 import shutil
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
@@ -140,6 +143,29 @@ def test_an_interrupted_build_resumes_with_the_same_transform(target, monkeypatc
     assert docs.transform.fingerprint == half.transform.fingerprint
     assert docs.verify(DOCS, keep=0).ok
     assert faiss.read_index(docs.info()["index_file"]).ntotal == 2000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_build_survives_kill_9(tmp_path, target, seed):
+    np.save(tmp_path / "docs.npy", DOCS)
+    script = (
+        "from eigentrim.migration import copying; from eigentrim.readers import vectors;"
+        "copying.CHECKPOINT_SECONDS = copying._WORK_PER_CHECKPOINT = 0;"
+        "vectors.block_rows = lambda dim: 10; from eigentrim.cli import main; main()"
+    )
+    words = ["migrate", tmp_path / "docs.npy", target, "--k", "24", "--codec", "opq"]
+    with subprocess.Popen([sys.executable, "-c", script, *words]) as run:
+        while run.poll() is None and not list(tmp_path.glob("small/records-*")):
+            time.sleep(0.001)
+        time.sleep(0.03 * seed)
+        run.kill()
+    assert len(CompressedCollection.open(target)) < 2000
+    docs = CompressedCollection.migrate(tmp_path / "docs.npy", target, k=24, codec="opq")
+    assert docs.verify(DOCS, keep=0).ok
+    labels = faiss.read_index(docs.info()["index_file"]).search(
+        DOCS[:1], 2001, params=faiss.SearchParametersIVF(nprobe=999)
+    )[1]
+    assert sorted(labels[0]) == list(range(-1, 2000))
 
 
 @pytest.mark.parametrize("pattern", ["index-*", "records-*", "transform-*", "manifest.json"])

@@ -132,6 +132,4 @@ def any_server(folder):
         with Process(folder) as server:
             yield server
     else:
-        pytest.skip(
-            f"no Qdrant server: QDRANT_URL is unset, Docker gave {problem}, and no `qdrant` is on PATH"
-        )
+        pytest.skip(f"no Qdrant: QDRANT_URL is unset, Docker gave {problem}, and none is on PATH")

@@ -1,5 +1,6 @@
 """The command line: arguments, progress and tables. Commands import the library when they run."""
 
+import io
 import os
 import signal
 import sys
@@ -46,6 +47,8 @@ def _say(kind: str, message: object) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be any text, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", EigentrimWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)

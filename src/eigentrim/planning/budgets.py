@@ -39,9 +39,11 @@ class Budgets:
             raise InputError(
                 f"no {self._codecs.store} codec that was allowed fits in {budget} bytes"
             )
-        best = self._best(ours[0], ours[1:], _SLIGHT_LEAD)
-        # Agreement favours whatever changes least, so only labels may choose another method.
-        rivals = self.peers(budget) if self._open and self._trials.workload.labelled else []
+        # Agreement can compare codecs, but it misjudges k and favours whatever changes least.
+        labelled = self._trials.workload.labelled
+        others = [c for c in ours[1:] if labelled or c.codec != ours[0].codec]
+        best = self._best(ours[0], others, _SLIGHT_LEAD)
+        rivals = self.peers(budget) if self._open and labelled else []
         return self._best(best, rivals, clear_lead(len(self._trials.held_out)))
 
     def for_quality(self, keep: float) -> Candidate:

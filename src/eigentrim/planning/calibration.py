@@ -24,6 +24,8 @@ def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> 
     between_points = for_queries = _fit(as_points, documents, stored, documents, skip=1)
     if queries is not None:
         for_queries = _fit(transform, documents, stored, queries[lengths(queries) > 0], skip=0)
+    elif as_points.fingerprint != transform.fingerprint:
+        for_queries = _fit(transform, documents, stored, documents, skip=1)
     return replace(transform, calibration=for_queries, point_calibration=between_points)
 
 

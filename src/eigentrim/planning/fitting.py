@@ -90,7 +90,8 @@ def recipe_at(k: int, request: Request, fitter: Fitter, progress: Progress) -> t
 def suited(recipe: Recipe, request: Request, codecs: Codecs, codec: Codec, k: int) -> Recipe:
     """A method that was named stays exactly the paper's, whatever the codec."""
     adapts = compares(request) and recipe.base == "spectemp"
-    return replace(recipe, coarse=adapts and codecs.is_coarse(codec, k))
+    coarse = adapts and codecs.is_coarse(codec, k)
+    return replace(recipe, tuned=coarse or (adapts and request.k is None), coarse=coarse)
 
 
 def finished(transform: Transform, reason: str, fitter: Fitter) -> Transform:
@@ -104,6 +105,8 @@ def fit_for_store(
     transform, coder = with_codec(
         fitter.fit(recipe, k), codec, codecs, fitter.survey, fitter.queries
     )
+    if recipe.tuned and not recipe.centred:
+        reason += " Queries are centred on half the documents' mean."
     if recipe.coarse:
         reason += f" γ is {transform.gamma:.2f}, to suit a code of few bits."
     return finished(transform, reason, fitter), coder

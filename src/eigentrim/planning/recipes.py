@@ -17,6 +17,7 @@ from eigentrim.transform import FitRecord, Transform
 
 _COARSE_GAMMA = 0.4
 _COARSE_NOISE = 0.6
+_SHARED_MEAN = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,10 @@ class Recipe:
     rrc: Literal["", "paper", "shrunken"] = ""
     caution: float | None = None
     """Set for `refined`."""
+    tuned: bool = False
+    """Where the queries' own mean is not known, a part of the documents' stands in for it."""
     coarse: bool = False
-    """The codec will keep about two bits a dimension, or fewer."""
+    """The codec will keep very few bits a dimension."""
 
     @property
     def method(self) -> str:
@@ -115,7 +118,9 @@ class Fitter:
                         f"{recipe.method} finds no direction that favours the positives"
                     )
             matrix = survey.spectrum.matrix(weights)
-        query_centre = self._query_centre(taught) if recipe.centred else centre
+        query_centre = _SHARED_MEAN * centre if recipe.tuned else centre
+        if recipe.centred:
+            query_centre = self._query_centre(taught)
         if recipe.caution is not None:
             matrix = self._refined(matrix, query_centre, recipe, taught)
         if recipe.needs_labels:

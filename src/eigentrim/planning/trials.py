@@ -24,6 +24,7 @@ _MOST_HELD_OUT = 1500
 _TRAINING_VALUES = 16 << 20
 _ENOUGH_REAL_QUERIES = 50
 _PROBE_QUERIES = 500
+_QUERY_NOISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ def training_for(
     elif not len(documents):
         asked = documents
     else:  # real queries lie further from their answers than one document does from the next
-        pairs = np.random.default_rng(0).integers(len(documents), size=(2, _PROBE_QUERIES))
-        asked = documents[pairs].mean(axis=0)
+        rng = np.random.default_rng(0)
+        noise = rng.standard_normal((_PROBE_QUERIES, transform.k), np.float32)
+        asked = documents[rng.integers(len(documents), size=_PROBE_QUERIES)]
+        asked = asked + _QUERY_NOISE * documents[:4096].std() * noise
         asked = unit(asked) if transform.normalise else asked
     return Training(documents, asked, count, transform.stored_metric, transform.normalise)
 

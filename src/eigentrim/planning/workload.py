@@ -126,14 +126,16 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
         queries, rankings, top.result()[1][:, : metrics.DEPTH + SPARE].tolist(), source.metric
     )
     grades = [queries.qrels.get(key_of(name), {}) for name in queries.ids]
-    kept = [q for q, g in enumerate(grades) if not labelled or not present.keys().isdisjoint(g)]
     originals = [
-        [i for i in rankings[q] if key_of(i) not in own[q]] if own[q] else rankings[q] for q in kept
+        [point_id for point_id in ranking if key_of(point_id) not in mine] if mine else ranking
+        for ranking, mine in zip(rankings, own, strict=True)
     ]
-    documents, ids = survey.documents, survey.ids
+    documents, ids, held = survey.documents, survey.ids, set(present)
     if not survey.complete:
-        positives = [present[key] for q in kept for key in grades[q] if key in present]
+        positives = [present[key] for judged_for in grades for key in judged_for if key in present]
         documents, ids = _pool(survey, positives, originals)
+        held.intersection_update(map(key_of, ids))  # a live source may have lost some since
+    kept = [q for q, relevant in enumerate(grades) if not labelled or not held.isdisjoint(relevant)]
     return Workload(
         survey,
         [given.texts.get(queries.ids[q], queries.ids[q]) for q in kept],
@@ -141,7 +143,7 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
         labelled,
         [grades[q] for q in kept],
         [own[q] for q in kept],
-        originals,
+        [originals[q] for q in kept],
         documents,
         ids,
     )

@@ -1,5 +1,6 @@
 """Files of ids: one a line, or one column of a saved table."""
 
+import re
 from pathlib import Path
 
 from eigentrim.errors import InputError
@@ -18,12 +19,17 @@ ID_COLUMNS = (
     *("id", "ids", "docid", "docids", "documentid", "corpusid", "pointid", "docno", "uuid"),
     *("queryid", "queryids", "qid"),
 )
+_PLAIN = re.compile(r"[\w.:/\r\n-]*")
 
 
 def read_ids(location: str | Path, count: int) -> list[str]:
     """The ids of `count` vectors, in order. The count tells a header from an id."""
     path = existing(location)
     text = read_text(path)
+    # Millions of plain ids should not cost a table row each.
+    words = text.split() if _PLAIN.fullmatch(text) else []
+    if len(words) == count and column_of(words[:1], ID_COLUMNS) is None:
+        return clean_ids(words, range(1, count + 1), path)
     table = _column(text, path, count)
     if len(table) != count:
         raise InputError(
@@ -47,7 +53,8 @@ def _column(text: str, path: Path, count: int) -> list[Row]:
             table = [(line, cells[-1:]) for line, cells in rows(text, delimiter, path)]
             if len(table) == count + 1:
                 return table[1:]
-    table = list(rows(text, "\t", path))
+    ends = {line.rstrip()[-1] for line in text.splitlines() if line.strip()}
+    table = list(rows(text, ends.pop() if ends in ({","}, {";"}) else "\t", path))
     for line, cells in table:
         if len(cells) > 1:
             raise InputError(f"{path}, line {line}: more than one column, and none is called id")

@@ -31,7 +31,7 @@ class ParquetFiles:
                 schema = file.schema_arrow
                 column = _vector_column(schema, column, shard)
                 self._sizes.append(file.metadata.num_rows)
-        self._vector = column
+        self._vector, self._not_payload = column, {column}
         at = column_of(schema.names, ID_COLUMNS)
         self._id = None if at is None else schema.names[at]
         self.count = sum(self._sizes)
@@ -44,6 +44,7 @@ class ParquetFiles:
     def own_ids(self) -> NDArray[Any] | None:
         if self._id is None:
             return None
+        self._not_payload.add(self._id)  # under other ids, the column is data like any other
         parts = []
         for shard in self._paths:
             with _opened(shard) as file:
@@ -69,7 +70,7 @@ class ParquetFiles:
                 others = [
                     name
                     for name in names
-                    if name not in (self._id, self._vector) and not name.startswith("__index_level")
+                    if name not in self._not_payload and not name.startswith("__index_level")
                 ]
                 for group in range(file.num_row_groups):
                     end = offset + file.metadata.row_group(group).num_rows

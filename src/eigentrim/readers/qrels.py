@@ -43,7 +43,8 @@ def read_qrels(qrels: Any) -> Qrels:
     for where, query, document, cell in judgments:
         grade = _grade(cell)
         if grade is None:
-            raise InputError(f"{origin}, {where}: the grade {cell!r} is not a number")
+            fault = "is empty" if cell in ("", None) else f"{cell!r} is not a number"
+            raise InputError(f"{origin}, {where}: the grade {fault}; fill it in, or drop the row")
         try:
             grades, key = found.setdefault(_key(query), {}), _key(document)
         except InputError as error:
@@ -133,7 +134,7 @@ def _from_object(qrels: Any, origin: object) -> Iterator[_Judgment]:
     if not isinstance(qrels, Iterable):
         raise InputError(f"{origin}: expected a path, a dict or a data frame, not {qrels!r}")
     records = [record._asdict() if hasattr(record, "_asdict") else record for record in qrels]
-    if all(isinstance(record, Mapping) for record in records):
+    if records and all(isinstance(record, Mapping) for record in records):
         header = list(dict.fromkeys(name for record in records for name in record))
         return _from_records(header, [[r.get(name) for name in header] for r in records], origin)
     if all(isinstance(record, list | tuple) and len(record) == 3 for record in records):
@@ -195,7 +196,8 @@ def _from_table(text: str, path: Path) -> Iterator[_Judgment]:
         header, table = _headerless(text, path)
     query, document, grade = _columns(header, [cells for _, cells in table], path)
     for line, cells in table:
-        if not max(query, document, grade or 0) < len(cells) <= len(header):
+        cells += [""] * (len(header) - len(cells))
+        if len(cells) > len(header):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} values where {len(header)} are expected "
                 f"({', '.join(header)})"
@@ -238,7 +240,10 @@ def _headerless(text: str, path: Path) -> tuple[list[str], list[Row]]:
     while len(table[0][1]) == 1:  # a title
         table.pop(0)
     line, first = table[0]
-    if widths[delimiter] > 2 and _grade(first[-1]) is None:
+    if _names_columns(first):
+        raise InputError(f"{path}: there are no judgments below the header")
+    named = any(column_of(first, names[:4]) is not None for names in (_QUERY, _DOCUMENT))
+    if named or (widths[delimiter] > 2 and _grade(first[-1]) is None):
         raise InputError(f"{path}, line {line}: unknown columns {some(first)}; {_ADVICE}")
     if widths[delimiter] == 4:
         for line, cells in table:

@@ -70,7 +70,8 @@ def find_header(
     for delimiter in DELIMITERS:
         table = rows(text, delimiter, origin)
         for _, cells in islice(table, _HEADER_WITHIN):
-            if all(column_of(cells, names) is not None for names in wanted):
+            whole_line = len(cells) == 1 and any(other in cells[0] for other in DELIMITERS[:-1])
+            if not whole_line and all(column_of(cells, names) is not None for names in wanted):
                 # A title such as "query and document labels" also splits into column names.
                 below = next(table, None)
                 if below is not None and (delimiter != " " or len(below[1]) == len(cells)):

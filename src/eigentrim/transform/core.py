@@ -15,7 +15,6 @@ from eigentrim.arrays import (
     as_floats,
     block_rows,
     finite_lengths,
-    inverse,
     is_unit,
     lengths,
 )
@@ -25,7 +24,6 @@ from eigentrim.scores import Calibration, Metric, ScoreScale
 from eigentrim.transform import record
 from eigentrim.transform.preimage import Preimages
 from eigentrim.transform.record import FitRecord
-
 
 _TINY = np.float32(1e-30)
 

@@ -47,8 +47,8 @@ class Preimages:
         return np.where(size > 0, points + self._mark + spare * self._padding, 0)
 
     def marked(self, probed: Floats, size: Floats, unit: bool) -> Mask:
-        """Which vectors are stand-ins, from their products with `probes` and a column of lengths."""
+        """Which vectors are stand-ins, from their products with `probes` and their lengths."""
         if not self.probes.size:
             return np.zeros(len(probed), bool)
         expected = size * self._unit_probes if unit else self._centre_probes + _MARK * size
-        return np.less(np.abs(probed - expected), _MARK_TOLERANCE * size).all(axis=1)
+        return np.less(np.abs(probed - expected), _MARK_TOLERANCE * size).all(axis=1)  # type: ignore[no-any-return]

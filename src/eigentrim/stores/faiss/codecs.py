@@ -34,6 +34,8 @@ _RABITQ_FACTORS = 8
 _DIMENSIONS_PER_BYTE = 4
 _COARSE_BITS = 1.5
 _NEIGHBOURS_PROBED = 0.99
+_CHEAP_SCAN = 10_000
+"""Codes that a search may always scan: fewer would save microseconds, and cost recall."""
 
 _SHRINK = 0.5
 """L2 on lossy codes ranks by q·x̂ − s|x̂|²/2 when documents are scaled by s. The cosine that we
@@ -200,7 +202,8 @@ def _probes(training: Training, rotation: Floats, coarse: Any, shrink: float) ->
     homes = coarse.assign(documents[neighbours.ravel()] @ rotation * shrink, 1)
     ranks = np.argsort(coarse.assign(queries @ rotation, coarse.ntotal), axis=1)
     needed = np.take_along_axis(ranks, homes.reshape(neighbours.shape), axis=1) + 1
-    return math.ceil(np.quantile(needed, _NEIGHBOURS_PROBED))
+    cheap = _CHEAP_SCAN * coarse.ntotal / training.count
+    return math.ceil(max(cheap, np.quantile(needed, _NEIGHBOURS_PROBED)))
 
 
 CODECS = FaissCodecs()

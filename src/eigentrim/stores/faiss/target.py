@@ -244,8 +244,9 @@ class FaissTarget:
 
     def _lock(self) -> None:
         self._require_usable()
-        if not self._folder.locked:
-            self._folder.lock()
+        if self._folder.locked:
+            return
+        self._folder.lock()
         if (newest := self._folder.manifest()) and newest != self._manifest:
             self._records.close()
             self._load(newest)

@@ -20,6 +20,7 @@ from eigentrim.stores.codecs import (
     unknown_codec,
     widest,
 )
+from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.settings import DISTANCES
 from eigentrim.transform import Transform
 
@@ -144,8 +145,15 @@ def rescoring(codec: Codec, info: models.CollectionInfo) -> models.QuantizationS
     return models.QuantizationSearchParams(rescore=True, oversampling=allowed)
 
 
-def hnsw_ef(info: models.CollectionInfo) -> int:
-    return int(_allowed(info, "search_max_hnsw_ef", _HNSW_EF))
+def search_params(
+    connection: Connection,
+    info: models.CollectionInfo,
+    codes: models.QuantizationSearchParams | None = None,
+) -> models.SearchParams | None:
+    if connection.embedded:  # it searches exactly, and warns about any setting
+        return None
+    hnsw_ef = int(_allowed(info, "search_max_hnsw_ef", _HNSW_EF))
+    return models.SearchParams(hnsw_ef=hnsw_ef, quantization=codes)
 
 
 def _allowed(info: models.CollectionInfo, limit: str, wanted: float) -> float:

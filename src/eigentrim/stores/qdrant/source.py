@@ -17,7 +17,7 @@ from eigentrim.stores.base import Hit
 from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.qdrant import settings
-from eigentrim.stores.qdrant.codecs import footprint_of, hnsw_ef
+from eigentrim.stores.qdrant.codecs import footprint_of, search_params
 from eigentrim.stores.qdrant.connection import Connection, NotFound
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
@@ -123,7 +123,7 @@ class QdrantSource:
             yield as_batch(found, self.vector, self.dim, shard_key)
 
     def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
-        params = models.SearchParams(hnsw_ef=hnsw_ef(self.info))
+        params = search_params(self.connection, self.info)
         requests = [
             models.QueryRequest(
                 query=query, using=self.vector, limit=limit, filter=where, params=params

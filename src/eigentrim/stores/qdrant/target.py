@@ -57,9 +57,7 @@ class QdrantTarget:
         projected, scale = self.transform.project(queries)
         if isinstance(where, dict):
             where = models.Filter.model_validate(where)
-        params = models.SearchParams(
-            quantization=layout.quantisation, hnsw_ef=codecs.hnsw_ef(self.info)
-        )
+        params = codecs.search_params(self.connection, self.info, layout.quantisation)
         shared = {"filter": where, "params": params, "using": layout.stored}
         requests = []
         for query, original in zip(projected.tolist(), queries, strict=True):

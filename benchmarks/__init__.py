@@ -1,0 +1,1 @@
+"""Benchmarks, run from a clone. docs/benchmarks.md has the commands and the results."""

@@ -1,0 +1,64 @@
+"""Turn NL2Bash or Banking77 into a BEIR data set, with the labels that their authors published.
+
+python -m benchmarks.to_beir nl2bash   FOLDER_WITH_all.nl_AND_all.cm      OUT
+python -m benchmarks.to_beir banking77 FOLDER_WITH_train.csv_AND_test.csv OUT
+"""
+
+import csv
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+
+def nl2bash(folder):
+    """A description must find its command (Lin et al. 2018). No command is in both splits."""
+    asked, commands = (
+        (folder / f"all.{kind}").read_text().split("\n")[:-1] for kind in ("nl", "cm")
+    )
+    corpus = list(dict.fromkeys(commands))
+    row_of, answers = {command: row for row, command in enumerate(corpus)}, defaultdict(set)
+    for description, command in zip(asked, commands, strict=True):
+        answers[description].add(row_of[command])
+    share = np.random.default_rng(0).random(len(corpus))
+    return corpus, {
+        split: [
+            (q, rows) for q, rows in answers.items() if all(low <= share[r] < high for r in rows)
+        ]
+        for split, low, high in (("train", 0, 0.25), ("test", 0.25, 0.35))
+    }
+
+
+def banking77(folder):
+    """A question must find others of the same intent (Casanueva et al. 2020)."""
+    with (folder / "train.csv").open() as documents, (folder / "test.csv").open() as questions:
+        corpus, asked = list(csv.DictReader(documents)), list(csv.DictReader(questions))
+    rows_of = defaultdict(set)
+    for row, record in enumerate(corpus):
+        rows_of[record["category"]].add(row)
+    pairs = [(record["text"], rows_of[record["category"]]) for record in asked]
+    return [record["text"] for record in corpus], {"train": pairs[::2], "test": pairs[1::2]}
+
+
+def main(kind, folder, out):
+    corpus, splits = {"nl2bash": nl2bash, "banking77": banking77}[kind](Path(folder))
+    (Path(out) / "qrels").mkdir(parents=True, exist_ok=True)
+    queries = {}
+    for split, pairs in splits.items():
+        queries |= {f"{split}{n}": text for n, (text, _) in enumerate(pairs)}
+        lines = (
+            f"{split}{n}\td{r}\t1\n" for n, (_, rows) in enumerate(pairs) for r in sorted(rows)
+        )
+        (Path(out) / f"qrels/{split}.tsv").write_text(
+            "query-id\tcorpus-id\tscore\n" + "".join(lines)
+        )
+    documents = {f"d{row}": text for row, text in enumerate(corpus)}
+    for name, texts in (("corpus", documents), ("queries", queries)):
+        lines = (json.dumps({"_id": key, "text": text}) + "\n" for key, text in texts.items())
+        (Path(out) / f"{name}.jsonl").write_text("".join(lines))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

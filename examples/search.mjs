@@ -1,0 +1,44 @@
+// Search a compressed Qdrant collection from Node 18 or later, with no dependencies.
+//   node search.mjs http://localhost:6333/collections/articles "[0.12, -0.03, ...]"
+const [collection, queryText] = process.argv.slice(2);
+const headers = { "content-type": "application/json", "api-key": process.env.QDRANT_API_KEY ?? "" };
+
+async function call(path, body) {
+  const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
+  const reply = await fetch(collection + path, { headers, ...request });
+  if (!reply.ok) throw new Error(await reply.text());
+  return (await reply.json()).result;
+}
+
+function half(bits) {
+  const exponent = (bits >> 10) & 31, fraction = (bits & 1023) / 1024;
+  return (bits >> 15 ? -1 : 1) * (exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14);
+}
+
+const bytes = (base64) => Uint8Array.from(Buffer.from(base64, "base64")).buffer;
+const unit = (vector) => {
+  const length = Math.hypot(...vector) || 1;
+  return vector.map((value) => value / length);
+};
+
+// Load once. Load again if a query fails on an unknown vector name: the alias has moved.
+const { metadata } = (await call("")).config;
+const header = JSON.parse(metadata.eigentrim);
+if (header.format !== 1) throw new Error(`format ${header.format} is not known`);
+const parts = Array.from({ length: header.parts }, (_, n) => metadata[`eigentrim_transform_${n}`]);
+const transform = JSON.parse(parts.join(""));
+const matrix = Array.from(new Uint16Array(bytes(transform.matrix)), half);
+const centre = new Float32Array(bytes(transform.query_centre));
+
+function project(query) {
+  const x = transform.normalise || transform.metric === "cosine" ? unit(query) : query;
+  const y = new Array(transform.k).fill(0);
+  x.forEach((value, i) => {
+    for (let j = 0; j < transform.k; j++) y[j] += (value - centre[i]) * matrix[i * transform.k + j];
+  });
+  return transform.normalise ? unit(y) : y;
+}
+
+const using = `eigentrim-${header.fingerprint}${header.codec.rescore ? "-r" : ""}`;
+const { points } = await call("/points/query", { query: project(JSON.parse(queryText)), using });
+console.log(JSON.stringify(points.map(({ id, score }) => ({ id, score }))));
