@@ -88,14 +88,29 @@ class TopK:
         """(queries, limit) rows, best first and padded with −1, and their scores in the metric."""
         for first in list(self._waiting):
             self._merge(first)
-        order = np.lexsort((self._rows, -self._scores))
+        order = np.argsort(-self._scores)
         scores = np.take_along_axis(self._scores, order, axis=1)
         if self._metric == "euclid":
             scores = np.sqrt(np.maximum(lengths(self._queries)[:, None] ** 2 - 2 * scores, 0))
         return np.take_along_axis(self._rows, order, axis=1), scores
 
+    def table(self) -> tuple[Ints, Floats, list[PointId]]:
+        """`result`, with the rows renumbered as places in a list of the ids that were found."""
+        rows, scores = self.result()
+        found, places = np.unique(np.append(rows, -1), return_inverse=True)
+        return (
+            places[:-1].reshape(rows.shape) - 1,
+            scores,
+            [self._ids[r] for r in found[1:].tolist()],
+        )
+
     def ids(self) -> list[list[PointId]]:
-        return [[self._ids[row] for row in rows if row >= 0] for rows in self.result()[0].tolist()]
+        places, _, ids = self.table()
+        return named(places, ids)
+
+
+def named(places: Ints, ids: Sequence[PointId]) -> list[list[PointId]]:
+    return [[ids[place] for place in row if place >= 0] for row in places.tolist()]
 
 
 def all_scores(queries: Floats, documents: Floats, metric: Metric) -> Floats:

@@ -1,6 +1,7 @@
 """Queries that are themselves in the collection must not find themselves."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from eigentrim.scores import Metric
 
 SPARE = 5
 """Extra hits to ask for, so that a ranking is still deep enough without its self-matches."""
+_HEAD = 10 + SPARE
 _SAME = 1e-3
 
 
@@ -25,17 +27,15 @@ def self_matches(
     A point is the query's own if it has the same vector (told from uncompressed `scores`), or
     has the same id and ranks first. The id alone is not enough: numberings often overlap.
     """
-    squares, found = lengths(queries.vectors) ** 2, []
-    for row, (query, ranking) in enumerate(zip(queries.ids, rankings, strict=True)):
-        key, own = key_of(query), set()
+    same, found = np.zeros((len(queries), _HEAD), bool), []
+    if scores is not None:
+        values = np.array([[*row[:_HEAD], *[np.nan] * (_HEAD - len(row))] for row in scores])
+        perfect = {"cosine": 1, "dot": lengths(queries.vectors)[:, None] ** 2, "euclid": 0}[metric]
+        gaps = np.abs(values - np.asarray(perfect)) ** (2 if metric == "euclid" else 1)
+        same = gaps <= _SAME * np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)
+    for query, ranking, flags in zip(queries.ids, rankings, same.tolist(), strict=True):
+        key, own = key_of(query), set(map(key_of, compress(ranking, flags)))
         if queries.has_ids and len(ranking) and key_of(ranking[0]) == key:
             own.add(key)
-        if scores is not None and len(ranking):
-            values = np.asarray(scores[row][: min(len(ranking), 10 + SPARE)])
-            perfect = {"cosine": 1, "dot": squares[row], "euclid": 0}[metric]
-            gaps = np.abs(values - perfect) ** (2 if metric == "euclid" else 1)
-            own.update(
-                key_of(ranking[at]) for at in np.flatnonzero(gaps <= _SAME * gaps.max()).tolist()
-            )
         found.append(own - queries.qrels.get(key, {}).keys())
     return found

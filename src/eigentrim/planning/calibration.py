@@ -17,7 +17,7 @@ _KNOTS = 64
 
 def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
     """Without queries, documents stand in for them."""
-    documents = survey.some(FEW_ROWS if queries is None else 8 * FEW_ROWS)
+    documents = survey.some(FEW_ROWS if queries is None else 16 * FEW_ROWS)
     documents = documents[lengths(documents) > 0]
     stored = transform.documents(documents)
     as_points = replace(transform, query_centre=transform.document_centre)

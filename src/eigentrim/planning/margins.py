@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from eigentrim.arrays import Floats
-from eigentrim.ids import PointId
+from eigentrim.ids import PointId, key_of
 from eigentrim.planning.workload import Workload
 from eigentrim.spectral.rrc import HARD_DEPTH, HARD_SHARE, Margins
 
@@ -16,36 +16,31 @@ def margins_of(workload: Workload, k: int) -> Margins:
     spectrum, count = workload.survey.spectrum, workload.survey.source.count
     basis, mean = spectrum.directions[:, :k].astype(np.float32), spectrum.mean.astype(np.float32)
 
-    def averages(groups: Sequence[Sequence[PointId]]) -> Floats:
+    def averages(members: sparse.csr_array, ids: Sequence[PointId]) -> Floats:
         """(2, queries, k): the mean and the mean square of each query's documents."""
-        columns: dict[PointId, int] = {}
-        cells = [columns.setdefault(i, len(columns)) for group in groups for i in group]
-        sizes = np.array([len(group) for group in groups])
-        weights = np.repeat(1 / np.maximum(sizes, 1), sizes).astype(np.float32)
-        ends = np.concatenate([[0], np.cumsum(sizes)])
-        shares = sparse.csr_array((weights, cells, ends), (len(groups), len(columns))).tocsc()
-        sums = np.zeros((2, len(groups), k), np.float32)
-        for ids, vectors in workload.fetch(list(columns)):
-            part, z = shares[:, [columns[i] for i in ids]].tocsr(), vectors @ basis - mean @ basis
-            sums[0] += part @ z
-            sums[1] += part @ z**2
-        return sums
+        by_document, sums = members.tocsc(), np.zeros((members.shape[0], 2 * k), np.float32)
+        columns = {ids[column]: column for column in np.unique(members.indices).tolist()}
+        for found, vectors in workload.fetch(list(columns)):
+            z = vectors @ basis - mean @ basis
+            sums += by_document[:, [columns[i] for i in found]] @ np.hstack([z, z**2])
+        return np.stack(np.hsplit(sums / np.maximum(np.diff(members.indptr), 1)[:, None], 2))
 
-    table = workload.positives
-    relevant = [
-        [workload.ids[r] for r in rows] for rows in np.split(table.indices, table.indptr[1:-1])
-    ]
-    hard = [
-        [point_id for point_id in top[:HARD_DEPTH] if point_id not in wanted]
-        for top, wanted in zip(workload.originals, map(set, relevant), strict=True)
-    ]
-    positive = averages(relevant)
+    table = workload.positives.astype(bool).astype(np.float32)
+    positive = averages(table, workload.ids)
+
+    ranked = workload.ranked
+    asker = np.broadcast_to(np.arange(len(ranked))[:, None], ranked.shape)
+    rows = np.array([workload.row_of.get(key_of(i), -1) for i in workload.ranked_ids])[ranked]
+    relevant = (rows >= 0) & (table[asker.ravel(), rows.ravel()].reshape(rows.shape) > 0)
+    hard = (ranked >= 0) & (np.cumsum(ranked >= 0, axis=1) <= HARD_DEPTH) & ~relevant
+    cells = (np.ones(hard.sum(), np.float32), (asker[hard], ranked[hard]))
+    negatives = sparse.csr_array(cells, (len(ranked), len(workload.ranked_ids)))
 
     # Over the whole collection the coordinates have mean 0 and mean square λ.
     known = np.diff(table.indptr)[:, None]
     everything = count * np.stack([np.zeros(k), spectrum.values[:k]])[:, None]
     uniform = (everything - known * positive) / np.maximum(count - known, 1)
-    share = np.where([[len(ids) > 0] for ids in hard], HARD_SHARE, 0)
-    negative = share * averages(hard) + (1 - share) * uniform
+    share = np.where(hard.any(axis=1, keepdims=True), HARD_SHARE, 0)
+    negative = share * averages(negatives, workload.ranked_ids) + (1 - share) * uniform
     queries = (workload.queries - mean) @ basis
     return Margins.of(queries, (positive[0], positive[1]), (negative[0], negative[1]))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from eigentrim.arrays import Floats, Ints, block_rows, finite_lengths, unit
 from eigentrim.evaluation import metrics
-from eigentrim.evaluation.exact import TopK
+from eigentrim.evaluation.exact import TopK, named
 from eigentrim.evaluation.self_matches import SPARE, self_matches
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
@@ -35,10 +35,16 @@ class Workload:
     grades: list[dict[str, float]]
     own: list[set[str]]
     """Each query's self-matches."""
-    originals: list[list[PointId]]
-    """Each query's ranking at full size over the whole collection, without self-matches."""
+    ranked: Ints
+    """Each query's ranking at full size over the whole collection, as places in `ranked_ids`.
+    Self-matches, and the end of a short ranking, are −1."""
+    ranked_ids: list[PointId]
     documents: Floats
     ids: list[PointId]
+
+    @cached_property
+    def originals(self) -> list[list[PointId]]:
+        return named(self.ranked[:, : _NEAR + SPARE], self.ranked_ids)
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -121,19 +127,21 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
         progress("Searching at full size", done := done + len(ids), source.count)
     given.report_missing_documents(present)
 
-    rankings = top.ids()
+    ranked, scores, found = top.table()
+    head = slice(metrics.DEPTH + SPARE)
     own = self_matches(
-        queries, rankings, top.result()[1][:, : metrics.DEPTH + SPARE].tolist(), source.metric
+        queries, named(ranked[:, head], found), scores[:, head].tolist(), source.metric
     )
+    for places, mine in zip(ranked, own, strict=True):
+        if mine:
+            places[
+                [at for at, place in enumerate(places[head]) if key_of(found[place]) in mine]
+            ] = -1
     grades = [queries.qrels.get(key_of(name), {}) for name in queries.ids]
-    originals = [
-        [point_id for point_id in ranking if key_of(point_id) not in mine] if mine else ranking
-        for ranking, mine in zip(rankings, own, strict=True)
-    ]
     documents, ids, held = survey.documents, survey.ids, set(present)
     if not survey.complete:
         positives = [present[key] for judged_for in grades for key in judged_for if key in present]
-        documents, ids = _pool(survey, positives, originals)
+        documents, ids = _pool(survey, positives, named(ranked[:, :_NEAR], found))
         held.intersection_update(map(key_of, ids))  # a live source may have lost some since
     kept = [q for q, relevant in enumerate(grades) if not labelled or not held.isdisjoint(relevant)]
     return Workload(
@@ -143,7 +151,8 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
         labelled,
         [grades[q] for q in kept],
         [own[q] for q in kept],
-        [originals[q] for q in kept],
+        ranked[kept],
+        found,
         documents,
         ids,
     )

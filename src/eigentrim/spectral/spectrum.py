@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import eigh
 
 from eigentrim.arrays import Floats
 
@@ -24,10 +25,10 @@ class Spectrum:
 
     @classmethod
     def of(cls, mean: Floats, covariance: Floats) -> Self:
-        ascending, vectors = np.linalg.eigh(covariance)
+        ascending, vectors = eigh(covariance, driver="evd", check_finite=False)
         values, directions = np.maximum(ascending[::-1], 0), vectors[:, ::-1]
-        largest = np.abs(directions).argmax(axis=0)
-        directions = directions * np.sign(directions[largest, np.arange(len(values))])
+        # An eigenvector's sign is arbitrary; fixing it makes a fit repeatable.
+        directions *= np.where(directions.max(axis=0) >= -directions.min(axis=0), 1, -1)
         # Below this lies rounding: of our float32 products, or of vectors stored as float16.
         floor = _NULL * max(values[0], (values.sum() + mean @ mean) / len(values))
         return cls(mean, values, directions, int((values > floor).sum()))

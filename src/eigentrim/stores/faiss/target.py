@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -69,27 +70,19 @@ class FaissTarget:
             labels, scores = self._engine.search(projected, max(1, min(limit, self._count)))
             if self._zeros:
                 labels, scores = self._with_zeros(labels, scores)
-            rows = labels.tolist()
-            found = None if self._bare else self._records.by_label(list(set().union(*rows)))
-        mapped = (scores if native else scale.to_original(scores)).tolist()
-        new = tuple.__new__  # Hit(...) runs Python code, which shows in large batches
-        if found is None:
-            return [
-                [
-                    new(Hit, (label, score, {}))
-                    for label, score in zip(*pair, strict=True)
-                    if label >= 0
-                ]
-                for pair in zip(rows, mapped, strict=True)
-            ]
-        return [
-            [
-                new(Hit, (from_column(row[1]), score, from_json(row[2]) if row[2] else {}))
-                for label, score in zip(*pair, strict=True)
-                if (row := found.get(label))
-            ]
-            for pair in zip(rows, mapped, strict=True)
-        ]
+            real = labels >= 0
+            ids, payloads = self._described(labels[real].tolist())
+        mapped = (scores if native else scale.to_original(scores))[real].tolist()
+        # Hit(...) would run Python code for each hit, which costs more than finding it.
+        hits = map(tuple.__new__, repeat(Hit), zip(ids, mapped, payloads, strict=False))
+        return [list(islice(hits, count)) for count in real.sum(axis=1).tolist()]
+
+    def _described(self, labels: list[int]) -> tuple[list[Any], Iterator[Any]]:
+        if self._bare:
+            return labels, iter(dict, None)
+        rows = list(map(self._records.by_label(sorted(set(labels))).__getitem__, labels))
+        ids = [from_column(i) if type(i) is bytes else i for _, i, _ in rows]
+        return ids, (from_json(text) if text else {} for _, _, text in rows)
 
     def _with_zeros(self, labels: Ints, scores: Floats) -> tuple[Ints, Floats]:
         euclid, width = self.transform.metric == "euclid", labels.shape[1]
