@@ -11,12 +11,12 @@ from eigentrim.errors import InputError, some
 
 PointId = int | str
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}", re.IGNORECASE)
 _UNSIGNED = re.compile(r"0|[1-9][0-9]{0,19}")
 
 
 def is_uuid(text: str) -> bool:
-    return len(text) == 36 and _UUID.fullmatch(text) is not None
+    return len(text) in (32, 36) and _UUID.fullmatch(text) is not None
 
 
 def as_unsigned(text: str) -> int | None:
@@ -25,9 +25,14 @@ def as_unsigned(text: str) -> int | None:
 
 
 def key_of(point_id: PointId) -> str:
-    """The text by which labels and stores agree on an id. A UUID's case does not count."""
+    """The text by which labels and stores agree on an id.
+
+    A UUID's case and hyphens do not count: Qdrant returns one form, whichever it was given.
+    """
     if isinstance(point_id, str):
-        return point_id.lower() if is_uuid(point_id) else point_id
+        if not is_uuid(point_id):
+            return point_id
+        return point_id.lower() if "-" in point_id else str(uuid.UUID(point_id))
     return str(point_id)
 
 

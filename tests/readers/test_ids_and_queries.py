@@ -68,7 +68,7 @@ def test_form_and_order_do_not_change_the_transform():
 
 def test_text_ids_match_integer_and_uuid_ids_but_007_is_not_7():
     ids = [2**53 + 1, 2**53, 7, uuid.UUID(int=0xABC), *range(100, 396)]
-    qrels = {0: [str(2**53 + 1)], 1: [str(uuid.UUID(int=0xABC)).upper()], 2: ["007"]}
+    qrels = {0: [str(2**53 + 1)], 1: [uuid.UUID(int=0xABC).hex.upper()], 2: ["007"]}
     with pytest.warns(EigentrimWarning, match="1 of 3 judged documents .*: '007'"):
         transform = fit(
             DOCS, 8, method="pca+rrc", ids=ids, queries=LabeledQueries(near(DOCS[[0, 3, 2]]), qrels)

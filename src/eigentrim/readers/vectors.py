@@ -120,4 +120,6 @@ def open_vectors(location: str | Path, column: str | None = None) -> VectorFile:
         return NpyFile(path)
     if suffix == ".fvecs":
         return FvecsFile(path)
-    raise InputError(f"{path}: vectors are read from .npy, .fvecs or .parquet files")
+    raise InputError(
+        f"{path}: vectors are read from .npy, .fvecs or .parquet files; query texts need --embed"
+    )

@@ -11,7 +11,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eigentrim.ids import PointId
+from pydantic_core import from_json
+
+from eigentrim.ids import PointId, key_of
 
 _PLACEHOLDERS = 8192
 _SCHEMA = """
@@ -46,6 +48,9 @@ class Record(NamedTuple):
     def point_id(self) -> PointId:
         return from_column(self.id)
 
+    def members(self) -> dict[str, Any]:
+        return dict(from_json(self.payload)) if self.payload else {}
+
 
 def to_column(point_id: PointId) -> PointId | bytes:
     """SQLite's integers end at 2^63, so larger ones are kept as a blob of digits."""
@@ -59,7 +64,8 @@ def from_column(stored: PointId | bytes) -> PointId:
 
 
 class Records:
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], next_label: int) -> None:
+        self.next_label = next_label
         self._files = [(path, _read_only(path)) for path in paths]  # newest first
         self._draft = False
         self._lock = threading.Lock()
@@ -70,6 +76,27 @@ class Records:
     def by_label(self, labels: Sequence[int]) -> dict[int, tuple[Any, ...]]:
         """Label -> (label, id column, payload)."""
         return self._find("label", "id, payload", labels)
+
+    def by_id(self, ids: Sequence[PointId]) -> list[Record | None]:
+        keys = list(map(key_of, ids))
+        return list(map(self.by_key(keys).get, keys))
+
+    def labels(self, ids: list[PointId], keys: list[str], old: dict[str, Record]) -> list[int]:
+        """An id keeps its label for good. An integer is its own label, if that is free."""
+        own = {i for i in ids if isinstance(i, int) and 0 <= i < 2**63}
+        own -= self.by_label(list(own)).keys()
+        needed = sum(key not in old and i not in own for i, key in zip(ids, keys, strict=True))
+        spare: list[int] = []
+        while len(spare) < needed:
+            offered = range(self.next_label, self.next_label + needed - len(spare))
+            taken = self.by_label(offered)
+            spare += [label for label in offered if label not in taken and label not in own]
+            self.next_label = offered.stop
+        fresh = iter(spare)
+        return [
+            old[key].label if key in old else int(i) if i in own else next(fresh)
+            for i, key in zip(ids, keys, strict=True)
+        ]
 
     def zeros(self) -> set[int]:
         with self._lock:

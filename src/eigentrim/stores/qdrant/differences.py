@@ -1,0 +1,71 @@
+"""Comparing a batch of the source with the points that the target holds for it."""
+
+import numpy as np
+from qdrant_client import models
+
+from eigentrim.arrays import Mask, unit
+from eigentrim.stores.batch import Batch, Difference, same_payload, unpacked
+from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id
+from eigentrim.stores.qdrant.point import Point, as_batch, same_vector
+
+Configured = dict[str, models.VectorParams]
+
+_FLOAT32_TOLERANCE = 1e-4
+_FLOAT16_TOLERANCE = 1e-3
+_SMALLEST_FLOAT16 = 1e-7
+
+
+def differences(
+    batch: Batch, points: list[Point], layout: Layout, configured: Configured
+) -> list[Difference]:
+    key, held = batch.shard_key, {point.id: point for point in points}
+    paired = [held.pop(qdrant_id(point_id), None) for point_id in batch.ids]
+    found = [Difference("extra", point_id, key) for point_id in held]
+    found += [
+        Difference("missing", i, key) for i, p in zip(batch.ids, paired, strict=True) if not p
+    ]
+    there = [point for point in paired if point]
+    if len(there) < len(batch):
+        batch = batch.take([row for row, point in enumerate(paired) if point])
+    stale = _stale(batch, there, layout, configured).tolist()
+    for row, (point_id, point) in enumerate(zip(batch.ids, there, strict=True)):
+        others, payload = batch.others[row] if batch.others else {}, point.payload
+        if point.id != point_id:
+            original_id(point.id, payload := unpacked(payload))
+        if (
+            stale[row]
+            or others.keys() != point.vectors.keys()
+            or not all(
+                same_vector(vector, point.vectors[name], _tolerance(configured.get(name)))
+                for name, vector in others.items()
+            )
+        ):
+            found.append(Difference("vector", point_id, key))
+        elif not same_payload(batch.payload(row), payload):
+            found.append(Difference("payload", point_id, key))
+    return found
+
+
+def _stale(batch: Batch, points: list[Point], layout: Layout, configured: Configured) -> Mask:
+    """Compare, and take out of the points, the vectors that the layout derives.
+
+    A change smaller than the stored type's rounding leaves the target right as it is.
+    """
+    stale = np.zeros(len(batch), bool)
+    for name, expected in layout.stored_vectors(batch.vectors, batch.ids).items():
+        held, params = as_batch(points, name, expected.shape[1], None), configured[name]
+        if params.distance == models.Distance.COSINE:
+            expected = unit(expected)
+        allowed = _tolerance(params) * np.abs(expected).max(axis=1, initial=0)
+        if params.datatype == models.Datatype.FLOAT16:
+            allowed += _SMALLEST_FLOAT16
+        gaps = np.abs(expected - held.vectors).max(axis=1, initial=0)
+        there, wanted = (True if b.present is None else b.present for b in (held, batch))
+        stale |= np.not_equal(there, wanted) | (wanted & ~(gaps <= allowed))
+    return stale
+
+
+def _tolerance(params: models.VectorParams | None) -> float:
+    if params is None:  # a sparse vector, which is stored as it is given
+        return 0
+    return _FLOAT16_TOLERANCE if params.datatype == models.Datatype.FLOAT16 else _FLOAT32_TOLERANCE

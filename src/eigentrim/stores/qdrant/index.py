@@ -1,0 +1,152 @@
+"""A compressed collection in Qdrant, as its users see it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from qdrant_client import models
+
+from eigentrim.arrays import Floats
+from eigentrim.errors import InputError
+from eigentrim.ids import PointId
+from eigentrim.stores.base import Aliases, Hit
+from eigentrim.stores.batch import Batch, ShardKey, unpacked
+from eigentrim.stores.codecs import Footprint
+from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant import layout as keys
+from eigentrim.stores.qdrant.aliases import AliasTable
+from eigentrim.stores.qdrant.connection import Connection
+from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
+from eigentrim.stores.qdrant.point import Point, as_batch
+from eigentrim.stores.qdrant.points import Points
+
+
+class QdrantIndex:
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        real_name: str,
+        layout: Layout,
+        info: models.CollectionInfo,
+    ) -> None:
+        """Requests go to `name`, which may be an alias."""
+        self.connection, self.name, self.layout, self.info = connection, name, layout, info
+        self.transform, self.codec = layout.transform, layout.codec
+        self.state = read_state(info, name)
+        self.threads = connection.threads
+        self._aliases = AliasTable(connection, name, real_name)
+        self.aliases: Aliases | None = self._aliases
+        self.points = Points(connection, name)
+
+    def search(
+        self, queries: Floats, limit: int, where: Any = None, native: bool = False
+    ) -> list[list[Hit]]:
+        layout = self.layout
+        projected, scale = self.transform.project(queries)
+        if isinstance(where, dict):
+            where = models.Filter.model_validate(where)
+        params = codecs.search_params(self.connection, self.info, layout.quantisation)
+        shared = {"filter": where, "params": params, "using": layout.stored}
+        requests = []
+        for query, original in zip(projected.tolist(), queries, strict=True):
+            request: dict[str, Any] = {"query": query, **shared}
+            if layout.full is not None:
+                first = models.Prefetch(**request, limit=limit * codecs.OVERSAMPLING)
+                request = {"prefetch": first, "query": original.tolist(), "using": layout.full}
+            requests.append(models.QueryRequest(**request, limit=limit, with_payload=True))
+        found = self.points.search(requests)
+        scores: Floats = np.zeros((len(found), max(map(len, found), default=0)))
+        for row, points in zip(scores, found, strict=True):
+            row[: len(points)] = [point.score for point in points]
+        if not native and layout.full is None:
+            scores = scale.to_original(scores)
+        return [
+            [
+                Hit(original_id(point.id, payload := point.payload or {}), score, payload)
+                for point, score in zip(points, row, strict=False)
+            ]
+            for points, row in zip(found, scores.tolist(), strict=True)
+        ]
+
+    def retrieve(
+        self, ids: Sequence[PointId], shard_key: ShardKey = None, vectors: bool = True
+    ) -> Batch:
+        points = self.points.retrieve([qdrant_id(i) for i in ids], shard_key, True, True)
+        batch = as_batch(points, self.layout.stored, self.transform.k, shard_key)
+        payloads = [unpacked(point.payload) for point in points]
+        return replace(
+            batch,
+            ids=list(map(original_id, batch.ids, payloads)),
+            vectors=self.transform.restore(batch.vectors) if vectors else batch.vectors[:, :0],
+            payloads=payloads,
+        )
+
+    def existing(self, ids: Sequence[PointId]) -> list[PointId]:
+        asked = {qdrant_id(point_id): point_id for point_id in ids}
+        return [asked[point.id] for point in self.points.retrieve(list(asked), None, False, False)]
+
+    def claim(self) -> None:
+        if self._aliases.mirrored():
+            raise InputError(
+                f"{self.name!r} mirrors its source, which must get every write; "
+                "write through CompressedQdrantClient, or finalise the migration"
+            )
+        if self.state.phase != "live" and not self.written:
+            self.mark_written()
+
+    @property
+    def written(self) -> bool:
+        return bool((self.info.config.metadata or {}).get(keys.WRITTEN))
+
+    def mark_written(self) -> None:
+        self._update(metadata={keys.WRITTEN: True})
+        self._refresh()
+
+    def write(self, batch: Batch) -> None:
+        stored = self.layout.stored_vectors(batch.vectors, batch.ids)
+        points = []
+        for row, point_id in enumerate(batch.ids):
+            vectors = dict(batch.others[row]) if batch.others else {}
+            if batch.has_vector(row):
+                for name, matrix in stored.items():
+                    vectors[name] = matrix[row].tobytes()
+            payload, stored_id = batch.payload(row), qdrant_id(point_id)
+            if stored_id != point_id:
+                payload = keys.with_original_id(unpacked(payload), point_id)
+            points.append(Point(stored_id, vectors, payload))
+        self.points.upsert(points, batch.shard_key)
+
+    def erase(self, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
+        self.points.delete([qdrant_id(point_id) for point_id in ids], shard_key)
+
+    def count(self) -> int:
+        return self.points.count()
+
+    def footprint(self) -> Footprint:
+        transform, count = self.transform, self.info.points_count or 0
+        links = self.info.config.hnsw_config.m
+        return codecs.CODECS.footprint(self.codec, transform.input_dim, transform.k, count, links)
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "store": "qdrant",
+            "vector": self.layout.vector,
+            "stored_vector": self.layout.stored,
+            "mirrored": self._aliases.mirrored(),
+        }
+
+    def save(self) -> None:
+        """Every write has been applied by the time it returns."""
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _refresh(self) -> None:
+        self.info = self.connection.call(self.connection.client.get_collection, self.name)
+        self.state = read_state(self.info, self.name)
+
+    def _update(self, **changes: Any) -> None:
+        self.points.fence()
+        self.connection.call(self.connection.client.update_collection, self.name, **changes)
