@@ -165,7 +165,8 @@ class CompressedCollection:
         if source is None:
             return measuring.evaluate(self._finished(), None, asked, progress)
         with self._work(source, options) as work:
-            return measuring.evaluate(self._finished(), work.pair.source, asked, progress)
+            measuring.require_same_ids(self._finished(), work.pair.source)
+            return measuring.evaluate(self._target, work.pair.source, asked, progress)
 
     def verify(
         self,

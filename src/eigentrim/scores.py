@@ -53,8 +53,8 @@ class Calibration(BaseModel):
 class ScoreScale:
     """The map between a store's scores and the original ones, for one query or a column of them.
 
-    Centring removes q·μ from every score of a query. That `anchor` is known exactly, so only the
-    rest is calibrated: original = anchor + (1 − anchor) f(native), for a query of length 1.
+    Centring removes q·μ from every score of a query. That `anchor` is known exactly, so it is put
+    back first: original = f(anchor + (1 − anchor) native), for a query of length 1.
     """
 
     calibration: Calibration
@@ -73,33 +73,31 @@ class ScoreScale:
 
     def plain_native(self, scores: ArrayLike) -> Floats:
         """Native scores as the calibration's argument."""
-        values = np.asarray(scores, dtype=np.float64)
+        values: Floats = np.asarray(scores, dtype=np.float64)
+        if not self.unit:
+            return values if self.metric == "euclid" else values / self.length
         if self.metric == "euclid":
-            return 1 - values * np.abs(values) / 2 if self.unit else values
-        return values if self.unit else values / self.length
+            values = 1 - values * np.abs(values) / 2
+        return self.anchor + (1 - self.anchor) * values
 
     def plain_original(self, scores: ArrayLike) -> Floats:
         """Original scores as the calibration's value."""
         values: Floats = np.asarray(scores, dtype=np.float64)
-        if self.metric == "euclid":
-            if not self.unit:
-                return values
-            values = (self.length**2 + 1 - values * np.abs(values)) / 2
-        if self.metric != "cosine":
-            values = values / self.length
-        return (values - self.anchor) / (1 - self.anchor)
+        if self.metric == "euclid" and self.unit:
+            return (self.length**2 + 1 - values * np.abs(values)) / (2 * self.length)
+        return values / self.length if self.metric == "dot" else values
 
     def _native(self, plain: Floats) -> Floats:
-        if self.metric == "euclid":
-            return np.sqrt(np.maximum(2 - 2 * plain, 0)) if self.unit else plain
-        return plain if self.unit else plain * self.length
+        if not self.unit:
+            return plain if self.metric == "euclid" else plain * self.length
+        cosine = (plain - self.anchor) / (1 - self.anchor)
+        return np.sqrt(np.maximum(2 - 2 * cosine, 0)) if self.metric == "euclid" else cosine
 
     def _original(self, plain: Floats) -> Floats:
-        if self.metric == "euclid" and not self.unit:
-            return np.maximum(plain, 0)
-        cosine = self.anchor + (1 - self.anchor) * plain
         if self.metric == "cosine":
-            return np.minimum(np.maximum(cosine, -1), 1)
+            return np.minimum(np.maximum(plain, -1), 1)
         if self.metric == "dot":
-            return cosine * self.length
-        return np.sqrt(np.maximum(self.length**2 + 1 - 2 * self.length * cosine, 0))
+            return plain * self.length
+        if self.unit:
+            return np.sqrt(np.maximum(self.length**2 + 1 - 2 * self.length * plain, 0))
+        return np.maximum(plain, 0)

@@ -55,6 +55,7 @@ def test_fit_migrate_search_evaluate_and_info(cli, target):
         "not relevance"
         in cli("evaluate", target, "--source", "docs.npy", "--ids", "ids.txt", *QUERIES[:2]).out
     )
+    assert "give the --ids" in cli("evaluate", target, "--source", "docs.npy", *QUERIES).err
     assert cli("verify", "docs.npy", target, "--ids", "ids.txt").code == 0
     failed = cli("verify", "docs.npy", target)
     assert (failed.code, "300 points missing" in failed.out) == (1, True)

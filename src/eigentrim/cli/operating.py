@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -16,13 +17,12 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _opened(
-    source: str | None, target: str, ports: tuple[int | None, int | None], ray: str | None
-) -> "Iterator[tuple[CompressedCollection, Any, SourceOptions]]":
+    target: Any, ray: str | None, ids: Path | None = None, vector: str | None = None
+) -> "Iterator[tuple[CompressedCollection, SourceOptions]]":
     from eigentrim.collection import CompressedCollection
 
-    original, compressed = arg.both_sides(source, target, *ports)
-    with CompressedCollection.open(compressed) as collection, output.progress_bars() as progress:
-        yield collection, original, {"ray": ray, "progress": progress}
+    with CompressedCollection.open(target) as collection, output.progress_bars() as progress:
+        yield collection, {"ray": ray, "ids": ids, "vector": vector, "progress": progress}
 
 
 def verify(
@@ -42,9 +42,9 @@ def verify(
 ) -> None:
     """Compare every point and setting, and measure search quality. Exits 1 if anything differs."""
     asked = arg.read_queries(queries, query_ids, qrels, embed)
-    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
-        options.update({"ids": ids, "vector": vector})
-        result = docs.verify(original, queries=asked, keep=keep, **options)
+    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
+    with _opened(compressed, ray, ids, vector) as (docs, how):
+        result = docs.verify(original, queries=asked, keep=keep, **how)
     (output.print_json if as_json else output.print_verification)(result)
     raise Exit(0 if result.ok else 1)
 
@@ -62,6 +62,7 @@ def cutover(
     qrels: arg.Qrels = None,
     embed: arg.Embed = None,
     ids: arg.Ids = None,
+    vector: arg.Vector = None,
     ray: arg.Ray = None,
     grpc_port: arg.GrpcPort = None,
     target_grpc_port: arg.TargetGrpcPort = None,
@@ -69,11 +70,9 @@ def cutover(
 ) -> None:
     """Run the last pass, verify, and point the alias at TARGET."""
     asked = arg.read_queries(queries, query_ids, qrels, embed)
-    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
-        options["ids"] = ids
-        result = docs.cutover(
-            original, alias, queries=asked, keep=keep, replaces=replaces, **options
-        )
+    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
+    with _opened(compressed, ray, ids, vector) as (docs, how):
+        result = docs.cutover(original, alias, queries=asked, keep=keep, replaces=replaces, **how)
     if as_json:
         output.print_json(
             {"alias": alias, "verification": result and result.model_dump(mode="json")}
@@ -89,15 +88,16 @@ def rollback(
     source: arg.OtherSource = None,
     force: arg.Force = False,
     ids: arg.Ids = None,
+    vector: arg.Vector = None,
     ray: arg.Ray = None,
     grpc_port: arg.GrpcPort = None,
     target_grpc_port: arg.TargetGrpcPort = None,
     as_json: arg.Json = False,
 ) -> None:
     """Point the alias back, unless writes would be lost."""
-    with _opened(source, target, (grpc_port, target_grpc_port), ray) as (docs, original, options):
-        options["ids"] = ids
-        back = docs.rollback(original, force=force, **options)
+    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
+    with _opened(compressed, ray, ids, vector) as (docs, how):
+        back = docs.rollback(original, force=force, **how)
     if as_json:
         output.print_json({"collection": back})
     else:
@@ -115,6 +115,6 @@ def finalise(
     grpc_port: arg.GrpcPort = None,
 ) -> None:
     """End mirroring, after which writes go only where the alias points."""
-    with _opened(None, target, (grpc_port, None), ray) as (docs, _, options):
-        docs.finalise(force=force, **options)
+    with _opened(arg.both_sides(None, target, grpc_port, None)[1], ray) as (docs, how):
+        docs.finalise(force=force, **how)
     print("Mirroring has ended. Both collections are kept.")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eigentrim.arrays import finite_lengths
+from eigentrim.errors import InputError, some
 from eigentrim.evaluation.exact import TopK
 from eigentrim.evaluation.metrics import DEPTH, RECALL_DEPTH
 from eigentrim.evaluation.quality import Evaluation, Run, compare
@@ -41,6 +42,16 @@ def evaluate_live(
     result = compare(queries, compressed, original, index.transform.metric)
     shallow = {name: value for name, value in result.metrics.items() if name.endswith(f"@{DEPTH}")}
     return result.model_copy(update={"metrics": shallow})
+
+
+def require_same_ids(index: Index, source: Source) -> None:
+    """Under other ids the source would seem to find nothing, and compression would look free."""
+    ids = [point_id for batch in sample_all(source, _STAND_INS) for point_id in batch.ids]
+    if 2 * len(index.existing(ids)) < len(ids):
+        raise InputError(
+            f"most of the source's ids, such as {some(ids, 3)}, are not in the target; "
+            "give the --ids that it was migrated with"
+        )
 
 
 def stand_ins(source: Source) -> LabeledQueries | None:

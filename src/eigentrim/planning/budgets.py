@@ -5,14 +5,13 @@ from functools import cached_property
 
 from eigentrim.errors import InputError
 from eigentrim.evaluation.significance import Interval, standard_errors_ahead
-from eigentrim.planning.choice import choose_recipe, clear_lead, plain_recipe
+from eigentrim.planning.choice import SLIGHT_LEAD, choose_recipe, clear_lead, plain_recipe
 from eigentrim.planning.fitting import suited
 from eigentrim.planning.recipes import Recipe
 from eigentrim.planning.request import Request
 from eigentrim.planning.trials import Candidate, Trials
 from eigentrim.stores.codecs import Codecs
 
-_SLIGHT_LEAD = 1.0
 _ALONE = Recipe("none")
 _LARGE_DIM = 1024
 
@@ -42,7 +41,7 @@ class Budgets:
         # Agreement can compare codecs, but it misjudges k and favours whatever changes least.
         labelled = self._trials.workload.labelled
         others = [c for c in ours[1:] if labelled or c.codec != ours[0].codec]
-        best = self._best(ours[0], others, _SLIGHT_LEAD)
+        best = self._best(ours[0], others, SLIGHT_LEAD)
         rivals = self.peers(budget) if self._open and labelled else []
         return self._best(best, rivals, clear_lead(len(self._trials.held_out)))
 

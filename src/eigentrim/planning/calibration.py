@@ -4,51 +4,62 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigentrim.arrays import Floats, lengths
+from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.evaluation.exact import all_scores
 from eigentrim.planning.survey import FEW_ROWS, Survey
 from eigentrim.scores import Calibration
 from eigentrim.transform import Transform
 
-_QUERIES = 256
-_RANKS = 40
+_DOCUMENTS = 8192
+_QUERIES = 1000
+_STAND_INS = 192
 _KNOTS = 64
+_FEWEST_PAIRS = 5
+_STAND_IN_NOISE = 0.3
 
 
 def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
-    """Without queries, documents stand in for them."""
-    documents = survey.some(FEW_ROWS if queries is None else 16 * FEW_ROWS)
+    documents = survey.some(FEW_ROWS if queries is None else _DOCUMENTS)
     documents = documents[lengths(documents) > 0]
-    stored = transform.documents(documents)
+    if len(documents) < 4:
+        return transform
+    stored, some = transform.documents(documents), min(_STAND_INS, len(documents) // 2)
+    order = np.random.default_rng(0).permutation(len(documents))
+    points, rest = documents[order[:some]], order[some:]
     as_points = replace(transform, query_centre=transform.document_centre)
-    between_points = for_queries = _fit(as_points, documents, stored, documents, skip=1)
-    if queries is not None:
-        for_queries = _fit(transform, documents, stored, queries[lengths(queries) > 0], skip=0)
-    elif as_points.fingerprint != transform.fingerprint:
-        for_queries = _fit(transform, documents, stored, documents, skip=1)
+    between_points = for_queries = _fit(as_points, documents[rest], stored[rest], points)
+    if queries is not None and len(asked := queries[lengths(queries) > 0]) >= _STAND_INS // 4:
+        for_queries = _fit(transform, documents, stored, asked[:: 1 + len(asked) // _QUERIES])
+    elif transform.normalise:
+        for_queries = _fit(transform, documents[rest], stored[rest], _like_queries(points))
     return replace(transform, calibration=for_queries, point_calibration=between_points)
 
 
-def _fit(
-    transform: Transform, documents: Floats, stored: Floats, asked: Floats, skip: int
-) -> Calibration:
-    """Match the quantiles of both kinds of score, so that a threshold passes as many hits.
+def _like_queries(documents: Floats) -> Floats:
+    """Real queries are further from every document than its near-duplicates are."""
+    centred = documents - documents.mean(axis=0)
+    noise = np.random.default_rng(0).standard_normal(documents.shape, np.float32)
+    return unit(documents + np.roll(centred, 1, axis=0) + _STAND_IN_NOISE * centred.std() * noise)
 
-    Ranks are drawn on a log scale, which gives the top of a ranking most of the say. The first
-    `skip` are left out, since a document that stands in for a query finds itself.
+
+def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats) -> Calibration:
+    """Match the quantiles of both kinds of score, so that a threshold passes as many pairs.
+
+    The knots crowd towards the best pairs, where thresholds are set.
     """
-    asked = asked[:: max(1, len(asked) // _QUERIES)]
-    if len(documents) <= skip + 1 or not len(asked):
-        return Calibration()
     projected, scale = transform.project(asked)
     native = all_scores(projected, stored, transform.stored_metric)
     original = all_scores(asked, documents, transform.metric)
     sign = 1 if transform.metric == "euclid" else -1
-    ranks = np.unique(np.geomspace(1, len(documents) - skip, _RANKS).astype(int)) - 1 + skip
-    levels = np.linspace(0, 1, _KNOTS + 1)[:-1] ** 0.7
+    ranks = np.unique(
+        np.geomspace(min(_FEWEST_PAIRS, native.size), native.size, _KNOTS).astype(int)
+    )
+    places = (
+        ranks - 1 if transform.metric == "euclid" and not transform.unit_input else -ranks[::-1]
+    )
     x, y = (
-        np.quantile(plain(sign * np.sort(sign * scores)[:, ranks]), [*levels, 0.998])
-        for plain, scores in ((scale.plain_native, native), (scale.plain_original, original))
+        np.sort(plain.ravel())[places]
+        for plain in (scale.plain_native(native), scale.plain_original(original))
     )
     if transform.normalise:  # identical vectors score 1 either way
         x, y = np.append(x[x < 0.999], 1), np.append(y[x < 0.999], 1)

@@ -9,6 +9,7 @@ from eigentrim.planning.request import TRUNCATIONS, Request
 from eigentrim.planning.trials import Candidate, Trials
 
 ENOUGH_FOR_CENTRE = 200
+SLIGHT_LEAD = 1.0
 _FEWEST_LABELS = 50
 _CAUTIONS = (0.0, 0.6)
 
@@ -68,8 +69,11 @@ def choose_recipe(request: Request, k: int, trials: Trials) -> tuple[Recipe, str
     if held_out < _FEWEST_LABELS:
         return plain, f"{reason} {held_out} labelled queries are too few to compare methods on."
 
-    # The query centre nearly always helps, so with enough queries the burden of proof is reversed.
-    needed = -1.0 if plain.centred else clear_lead(held_out)
+    # The query centre nearly always helps. Given k, it needs only a slight lead over the paper's
+    # method; given a budget, where that method is no yardstick, it stands unless it falls behind.
+    needed = clear_lead(held_out)
+    if plain.centred:
+        needed = -SLIGHT_LEAD if request.k is None else SLIGHT_LEAD
     incumbent = Recipe(centred=lead(Recipe(centred=True), Recipe()) >= needed)
     challengers = [replace(incumbent, rrc="paper"), replace(incumbent, rrc="shrunken"), *refined]
     winners = [r for r in challengers if lead(r, incumbent) >= clear_lead(held_out)]
