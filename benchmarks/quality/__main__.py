@@ -28,6 +28,7 @@ def main():
     parser.add_argument("data", nargs="+", help="data folders, or folders of them")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--peer-bytes", nargs="+", type=int, default=peers.BUDGETS)
     parser.add_argument("--qdrant", metavar="URL", help="a server to use for the server part")
     parser.add_argument("--storage", help="that server's storage folder, to measure file sizes")
     options = parser.parse_args()

@@ -33,7 +33,7 @@ def run(data, options):
     sample = data.documents[np.random.default_rng(0).permutation(len(data.documents))[:20_000]]
     rabitq = faiss.index_factory(data.dim, "RR,RaBitQ")
     rows = [("RaBitQ", data.dim // 8 + 8, _searched(data, rabitq, sample))]
-    for size in BUDGETS:
+    for size in options.peer_bytes:
         wide, narrow = (
             min(12 * size, 256 if size < 64 else 320),
             min(8 * size, 192 if size < 64 else 256),

@@ -18,6 +18,10 @@ def _best_peer(rows, size, lists=True):
     )
 
 
+def _sizes(rows):
+    return [size for size in BUDGETS if any(row["bytes"] == size for row in rows)]
+
+
 def _ours(rows, labels, size):
     return next(row for row in rows if (row["labels"], row["bytes"]) == (labels, size))
 
@@ -29,9 +33,9 @@ def _both(results):
 def _by_bytes(results, uncompressed):
     for name in _both(results):
         peers, row = results["peers"][name], {"set": name, "uncompressed": uncompressed[name]}
-        for size in BUDGETS:
-            row[f"stock {size} B"] = _mean(_best_peer(peers, size, lists=False))
-            row[f"+ IVF {size} B"] = _mean(_best_peer(peers, size))
+        for size in _sizes(peers):
+            flat, either = (_mean(_best_peer(peers, size, lists)) for lists in (False, True))
+            row[f"stock {size} B"] = f"{flat:.2f}" + (f" ({either:.2f})" if either > flat else "")
         for labels in ("train", "none"):
             for size in (16, 32):
                 ours, theirs = (
@@ -67,7 +71,7 @@ def render(results, uncompressed):
         "planner": list(_promises(results, uncompressed)),
         "peers": [
             {"set": name, **{f"{r['index']}": _mean(r) for r in rows if r["index"] == "RaBitQ"}}
-            | {f"best at {size} B": _best_peer(rows, size)["index"] for size in BUDGETS}
+            | {f"best at {size} B": _best_peer(rows, size)["index"] for size in _sizes(rows)}
             for name, rows in results["peers"].items()
         ],
     }
@@ -81,7 +85,8 @@ def render(results, uncompressed):
 
 
 def draw(results, uncompressed, path):
-    if not (names := _both(results)):
+    names = [n for n in _both(results) if len(_sizes(results["peers"][n])) == len(BUDGETS)]
+    if not names:
         return
 
     def line(label, sizes, part, pick):
