@@ -38,11 +38,10 @@ class Budgets:
             raise InputError(
                 f"no {self._codecs.store} codec that was allowed fits in {budget} bytes"
             )
-        # Agreement can compare codecs, but it misjudges k and favours whatever changes least.
-        labelled = self._trials.workload.labelled
-        others = [c for c in ours[1:] if labelled or c.codec != ours[0].codec]
-        best = self._best(ours[0], others, SLIGHT_LEAD)
-        rivals = self.peers(budget) if self._open and labelled else []
+        if not self._trials.workload.labelled:  # agreement misjudges both k and the method
+            return ours[0]
+        best = self._best(ours[0], ours[1:], SLIGHT_LEAD)
+        rivals = self.peers(budget) if self._open else []
         return self._best(best, rivals, clear_lead(len(self._trials.held_out)))
 
     def for_quality(self, keep: float) -> Candidate:
