@@ -125,6 +125,16 @@ def test_sync_writes_deletes_and_repeats_if_the_source_moved(qdrant, docs, monke
     assert docs.retrieve([1, 500, 501]).ids == [500]
 
 
+def test_uuids_without_hyphens_keep_their_points(qdrant):
+    ids = [f"{0xABC + n:032x}" for n in range(400)]
+    fill(qdrant.client, qdrant.name("docs"), DOCS, ids=ids)
+    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32)
+    qdrant.client.set_payload(qdrant.name("docs"), {"edited": True}, ids[:3])
+    assert docs.cutover(qdrant.at("docs"), qdrant.name("app"), queries=labelled(DOCS, ids=ids)).ok
+    source, target = (dump(qdrant.client, qdrant.name(name)) for name in ("docs", "small"))
+    assert {i: p.payload for i, p in target.items()} == {i: p.payload for i, p in source.items()}
+
+
 def test_a_collection_opened_by_alias_follows_it(qdrant, docs):
     app = qdrant.name("app")
     docs.cutover(qdrant.at("docs"), app)

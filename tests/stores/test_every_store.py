@@ -160,6 +160,7 @@ def test_it_ranks_exactly_as_the_transform_does(make):
     with make(k=None, transform=transform) as docs:
         assert [[hit.id for hit in hits] for hits in docs.search(queries, 5)] == expected.tolist()
         assert docs.info()["fingerprint"] == transform.fingerprint
+        assert docs.info() == make.reopen().info()
         assert len(docs.search(queries[0], limit=10_000)) == 400
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from eigentrim.arrays import Floats, lengths
 from eigentrim.client.arguments import with_vector_renamed
 from eigentrim.client.writes import Touched
 from eigentrim.errors import UntranslatableError
-from eigentrim.ids import PointId
+from eigentrim.ids import PointId, as_id
 from eigentrim.migration.sync import sync
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant.connection import Connection, borrow
@@ -39,11 +38,11 @@ class Mirror:
         marked = transform.is_restored(vectors)
         rows = np.flatnonzero(marked | (layout.full is not None))
         held: dict[PointId, Floats] = {}
-        for batch in self.source.fetch([_point_id(ids[row]) for row in rows]):
+        for batch in self.source.fetch([self._stored_id(ids[row]) for row in rows]):
             held.update(zip(batch.ids, batch.vectors, strict=True))
         vectors = vectors.copy()
         for row in rows:
-            original = held.get(_point_id(ids[row]), np.zeros_like(vectors[row]))
+            original = held.get(self._stored_id(ids[row]), np.zeros_like(vectors[row]))
             pair = transform.documents(np.stack([vectors[row], original]))
             if lengths(pair[:1] - pair[1:])[0] <= _SAME_POINT * lengths(pair)[0]:
                 vectors[row] = original
@@ -60,7 +59,7 @@ class Mirror:
             # The target has not changed yet, so the filter still finds there what it matched.
             where = with_vector_renamed(where, self.target.layout.renamed)
             for key in self._keys(selector):
-                by_key[key].update(dict.fromkeys(map(_point_id, ids)))
+                by_key[key].update(dict.fromkeys(map(self._stored_id, ids)))
                 pages = (
                     self.target.points.pages(Slice(shard_key=key), False, False, where)
                     if where
@@ -71,6 +70,9 @@ class Mirror:
             listed = list(found)
             for at in range(0, len(listed), _SYNCED_AT_ONCE):
                 sync(self.source, self.target, listed[at : at + _SYNCED_AT_ONCE], key)
+
+    def _stored_id(self, given: Any) -> PointId:
+        return self.target.stored_id(as_id(given))
 
     def _keys(self, selector: Any) -> list[ShardKey]:
         if isinstance(selector, int | str | list):
@@ -110,7 +112,3 @@ class Mirrors:
     def close(self) -> None:
         if "connection" in vars(self):
             self.connection.close()
-
-
-def _point_id(given: Any) -> PointId:
-    return given if isinstance(given, int) else str(UUID(str(given)))

@@ -4,8 +4,9 @@ import numpy as np
 from qdrant_client import models
 
 from eigentrim.arrays import Mask, unit
+from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Difference, same_payload, unpacked
-from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id
+from eigentrim.stores.qdrant.layout import Layout, original_id
 from eigentrim.stores.qdrant.point import Point, as_batch, same_vector
 
 Configured = dict[str, models.VectorParams]
@@ -16,10 +17,14 @@ _SMALLEST_FLOAT16 = 1e-7
 
 
 def differences(
-    batch: Batch, points: list[Point], layout: Layout, configured: Configured
+    batch: Batch,
+    stored_ids: list[PointId],
+    points: list[Point],
+    layout: Layout,
+    configured: Configured,
 ) -> list[Difference]:
     key, held = batch.shard_key, {point.id: point for point in points}
-    paired = [held.pop(qdrant_id(point_id), None) for point_id in batch.ids]
+    paired = [held.pop(point_id, None) for point_id in stored_ids]
     found = [Difference("extra", point_id, key) for point_id in held]
     found += [
         Difference("missing", i, key) for i, p in zip(batch.ids, paired, strict=True) if not p

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class QdrantIndex:
         self._aliases = AliasTable(connection, name, real_name)
         self.aliases: Aliases | None = self._aliases
         self.points = Points(connection, name)
+        copied_embedded = connection.embedded and self.state.origin.collection is not None
+        self.stored_id = partial(qdrant_id, as_spelled=copied_embedded)
 
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
@@ -73,7 +76,7 @@ class QdrantIndex:
     def retrieve(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, vectors: bool = True
     ) -> Batch:
-        points = self.points.retrieve([qdrant_id(i) for i in ids], shard_key, True, True)
+        points = self.points.retrieve([self.stored_id(i) for i in ids], shard_key, True, True)
         batch = as_batch(points, self.layout.stored, self.transform.k, shard_key)
         payloads = [unpacked(point.payload) for point in points]
         return replace(
@@ -85,6 +88,8 @@ class QdrantIndex:
 
     def existing(self, ids: Sequence[PointId]) -> list[PointId]:
         asked = {qdrant_id(point_id): point_id for point_id in ids}
+        if self.connection.embedded:
+            asked |= {s.replace("-", ""): i for s, i in asked.items() if isinstance(s, str)}
         return [asked[point.id] for point in self.points.retrieve(list(asked), None, False, False)]
 
     def claim(self) -> None:
@@ -112,20 +117,20 @@ class QdrantIndex:
             if batch.has_vector(row):
                 for name, matrix in stored.items():
                     vectors[name] = matrix[row].tobytes()
-            payload, stored_id = batch.payload(row), qdrant_id(point_id)
+            payload, stored_id = batch.payload(row), self.stored_id(point_id)
             if stored_id != point_id:
                 payload = keys.with_original_id(unpacked(payload), point_id)
             points.append(Point(stored_id, vectors, payload))
         self.points.upsert(points, batch.shard_key)
 
     def erase(self, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
-        self.points.delete([qdrant_id(point_id) for point_id in ids], shard_key)
+        self.points.delete([self.stored_id(point_id) for point_id in ids], shard_key)
 
     def count(self) -> int:
         return self.points.count()
 
     def footprint(self) -> Footprint:
-        transform, count = self.transform, self.info.points_count or 0
+        transform, count = self.transform, self.count()
         links = self.info.config.hnsw_config.m
         return codecs.CODECS.footprint(self.codec, transform.input_dim, transform.k, count, links)
 

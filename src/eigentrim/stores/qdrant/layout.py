@@ -123,13 +123,16 @@ def read_state(info: models.CollectionInfo, name: str) -> State:
     return unsealed(State, text, f"the migration state of {name!r}")
 
 
-def qdrant_id(point_id: PointId) -> PointId:
-    """Qdrant takes unsigned integers and UUIDs. Any other id is hashed to a UUID."""
+def qdrant_id(point_id: PointId, as_spelled: bool = False) -> PointId:
+    """Qdrant takes unsigned integers and UUIDs. Any other id is hashed to a UUID.
+
+    A server has one spelling for a UUID, but qdrant-client 1.19's embedded mode keeps any.
+    """
     if isinstance(point_id, int) and 0 <= point_id < 2**64:
         return point_id
     key = key_of(point_id)
     if is_uuid(key):
-        return key
+        return point_id if as_spelled else key
     number = as_unsigned(key)
     return str(uuid.uuid5(_ID_NAMESPACE, key)) if number is None else number
 

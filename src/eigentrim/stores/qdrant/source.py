@@ -114,7 +114,7 @@ class QdrantSource:
     def fetch(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False
     ) -> Iterator[Batch]:
-        ids = [point_id for point_id in ids if qdrant_id(point_id) == point_id]
+        ids = [i for i in ids if qdrant_id(i, self.connection.embedded) == i]
         step = _FETCH_VALUES // self.dim
         for at in range(0, len(ids), step):
             found = self.points.retrieve(

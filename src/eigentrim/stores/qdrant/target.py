@@ -14,7 +14,7 @@ from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.differences import differences
 from eigentrim.stores.qdrant.index import QdrantIndex
-from eigentrim.stores.qdrant.layout import original_id, qdrant_id
+from eigentrim.stores.qdrant.layout import original_id
 from eigentrim.stores.qdrant.lease import Lease
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.state import State
@@ -94,16 +94,15 @@ class QdrantTarget(QdrantIndex):
         return "it has been cut over to" if self.state.phase == "live" else None
 
     def differences(self, batch: Batch) -> list[Difference]:
+        wanted = list(map(self.stored_id, batch.ids))
         if batch.span is None:
-            points = self.points.retrieve(
-                list(map(qdrant_id, batch.ids)), batch.shard_key, True, True
-            )
+            points = self.points.retrieve(wanted, batch.shard_key, True, True)
         elif batch.shard_key in self.shard_keys():
             pages = self.points.pages(batch.span, True, True, expected=len(batch))
             points = [point for page, _ in pages for point in page]
         else:
             points = []
-        return differences(batch, points, self.layout, settings.dense_vectors(self.info))
+        return differences(batch, wanted, points, self.layout, settings.dense_vectors(self.info))
 
     def ids(self) -> Iterator[list[PointId]]:
         for points, _ in self.points.pages(Slice(), False, True):
