@@ -27,7 +27,7 @@ from eigentrim.transform import Transform
 OVERSAMPLING = 4
 OLDEST_TURBO_SERVER = (1, 18)
 DEFAULT_LINKS = 16
-_HNSW_EF = 256
+_HNSW_EF = 512
 _ID_BYTES = 24
 
 
