@@ -119,7 +119,7 @@ class QdrantPlace:
             vectors |= settings.other_vectors(source.info, source.vector)
             first |= settings.user_metadata(source.info)
         first[STATE] = sealed(state)
-        if self._abandoned:
+        if self._abandoned and self.open() is None:  # another run may have made it while we fitted
             self.connection.call(self.connection.client.delete_collection, self.name)
         try:
             self.connection.call(
