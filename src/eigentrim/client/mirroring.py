@@ -20,7 +20,6 @@ from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.target import QdrantTarget
 
 _PATIENCE = 15.0
-_SYNCED_AT_ONCE = 1000
 _SAME_POINT = 5e-3
 
 
@@ -67,9 +66,7 @@ class Mirror:
                 )
                 by_key[key].update(dict.fromkeys(point.id for page, _ in pages for point in page))
         for key, found in by_key.items():
-            listed = list(found)
-            for at in range(0, len(listed), _SYNCED_AT_ONCE):
-                sync(self.source, self.target, listed[at : at + _SYNCED_AT_ONCE], key)
+            sync(self.source, self.target, list(found), key)
 
     def _stored_id(self, given: Any) -> PointId:
         return self.target.stored_id(as_id(given))

@@ -14,7 +14,6 @@ from eigentrim.stores.batch import Difference, ShardKey, Slice
 
 MOST_LISTED = 1000
 _IDS_AT_ONCE = 200_000
-_SYNCED_AT_ONCE = 1000
 _RECHECKS = 6
 
 
@@ -80,8 +79,7 @@ def _compare_slice(context: tuple[Pair, bool], part: Slice, step: Step) -> Compa
             wrong = set(ids)
             pair.target.write(batch.take([r for r, i in enumerate(batch.ids) if i in wrong]))
         else:
-            for at in range(0, len(ids), _SYNCED_AT_ONCE):
-                sync(pair.source, pair.target, ids[at : at + _SYNCED_AT_ONCE], batch.shard_key)
+            sync(pair.source, pair.target, ids, batch.shard_key)
         step(len(batch), rest)
     return result
 

@@ -8,6 +8,7 @@ from eigentrim.stores.base import Index, Source
 from eigentrim.stores.batch import Batch, ShardKey, same_payload
 
 _ROUNDS = 50
+_AT_ONCE = 1000
 
 
 def sync(source: Source, target: Index, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
@@ -16,6 +17,11 @@ def sync(source: Source, target: Index, ids: Sequence[PointId], shard_key: Shard
     The last to finish of any number of concurrent calls has therefore written the newest state.
     Ids that never come to rest are left to their next writer's call, or the next pass.
     """
+    for at in range(0, len(ids), _AT_ONCE):
+        _sync_some(source, target, ids[at : at + _AT_ONCE], shard_key)
+
+
+def _sync_some(source: Source, target: Index, ids: Sequence[PointId], shard_key: ShardKey) -> None:
     batches = list(source.fetch(ids, shard_key, full=True))
     for _ in range(_ROUNDS):
         written = _by_id(batches)

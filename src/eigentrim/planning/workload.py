@@ -89,11 +89,8 @@ class Workload:
     def blocks(self, whole: bool) -> Iterator[tuple[list[PointId], Floats]]:
         """The documents in memory or, if `whole`, the entire collection."""
         if whole and not self.survey.complete:
-            yield from ((batch.ids, batch.vectors) for batch in scan_all(self.survey.source))
-        else:
-            step = block_rows(self.documents.shape[1])
-            for at in range(0, len(self.ids), step):
-                yield self.ids[at : at + step], self.documents[at : at + step]
+            return _scanned(self.survey)
+        return _in_blocks(self.ids, self.documents)
 
     def fetch(self, ids: Sequence[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
         """Any documents of the collection, from memory where they are there."""
@@ -114,12 +111,7 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
     labelled, source = bool(given.qrels), survey.source
     top = TopK(vectors, (HARD_DEPTH if labelled else metrics.DEPTH) + SPARE, source.metric)
     judged, present, done = given.judged_documents(), {}, 0
-    if survey.complete:
-        step = block_rows(source.dim)
-        starts = range(0, len(survey.ids), step)
-        blocks = ((survey.ids[at : at + step], survey.documents[at : at + step]) for at in starts)
-    else:
-        blocks = ((batch.ids, batch.vectors) for batch in scan_all(source))
+    blocks = _in_blocks(survey.ids, survey.documents) if survey.complete else _scanned(survey)
     for ids, block in blocks:
         finite_lengths(block, "vector", ids)
         top.add(block, ids)
@@ -183,6 +175,15 @@ def _pool(
         documents[len(ids) : len(ids) + len(found)] = vectors
         ids += found
     return documents[: len(ids)], ids
+
+
+def _in_blocks(ids: list[PointId], documents: Floats) -> Iterator[tuple[list[PointId], Floats]]:
+    step = block_rows(documents.shape[1])
+    return ((ids[at : at + step], documents[at : at + step]) for at in range(0, len(ids), step))
+
+
+def _scanned(survey: Survey) -> Iterator[tuple[list[PointId], Floats]]:
+    return ((batch.ids, batch.vectors) for batch in scan_all(survey.source))
 
 
 def _fetch(survey: Survey, ids: list[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
