@@ -78,6 +78,8 @@ class Ray:
     remote = True
 
     def __init__(self, address: str) -> None:
+        if address in ("", "local"):  # Ray would fork its servers, which gRPC's threads can abort
+            raise InputError("give the address of a running Ray cluster; see `ray start --head`")
         self._ray = ray = require_extra("ray", "ray")
         try:
             ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level="ERROR")

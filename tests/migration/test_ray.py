@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 import sys
@@ -13,15 +12,33 @@ from tests.support.data import dump, embeddings, fill
 from tests.support.proxies import rest_proxy
 
 DOCS = embeddings(4000)
+HEAD = """
+import ray, sys
+head = ray.init(
+    "local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20, log_to_driver=False
+)
+print(head.address_info["address"], flush=True)
+sys.stdin.read()
+"""
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps every Ray port on loopback
+@pytest.fixture
+def cluster(monkeypatch):
+    """In a new process: Ray forks its servers, and forks of one that has used gRPC may abort."""
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every port on loopback
     ray = pytest.importorskip("ray")
-    context = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20)
-    yield context.address_info["address"]
-    ray.shutdown()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", HEAD], **pipes) as head:
+        address = head.stdout.readline().strip()
+        assert address, "Ray did not start"
+        yield address
+        ray.shutdown()
+
+
+def test_ray_is_never_started_from_the_migrating_process(cli):
+    np.save("docs.npy", DOCS)
+    refused = cli("migrate", "docs.npy", "faiss:small", "--k", 24, "--ray", "local")
+    assert (refused.code, "ray start --head" in refused.err) == (2, True)
 
 
 def test_a_sharded_collection_migrates_although_a_worker_is_killed(
