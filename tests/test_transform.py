@@ -74,11 +74,45 @@ def test_stand_ins_map_back_and_are_known_again(kind):
 def test_thresholds_invert_scores(kind):
     vectors, options = KINDS[kind]
     scale = fit(vectors, 6, **options).project(vectors[:1] * 1.01)[1]
-    native = np.linspace(0.3, 0.9, 20)
+    native = np.linspace(0.3, 0.97, 20)
     assert (np.diff(scale.to_original(native)) > 0).all()
     np.testing.assert_allclose(
         scale.to_native(scale.to_original(native)).ravel(), native, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "two centres"])
+def test_one_query_is_treated_as_a_row_of_a_matrix_is(kind):
+    vectors, options = KINDS.get(kind, (DOCS, {"queries": near(DOCS) + 0.1}))
+    transform, native = fit(vectors, 6, **options), np.linspace(-0.5, 1, 31)
+    stand_in = transform.restore(transform.documents(vectors[:1]))[0]
+    rows = np.stack([3 * vectors[1], 1e-12 * vectors[2], 0 * vectors[3], stand_in])
+    projected, scale = transform.project(rows)
+    expected = np.broadcast_to(scale.to_original(native), (len(rows), len(native)))
+    for row, direction, scores in zip(rows, projected, expected, strict=True):
+        one, one_scale = transform.project(row.tolist())
+        np.testing.assert_allclose(one, direction, atol=1e-4)
+        mapped = list(map(one_scale.one_to_original, native.tolist()))
+        if np.abs(row).max() > 1e-9:  # else it could not have got these scores
+            np.testing.assert_allclose(mapped, scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30, 1e300])
+def test_one_query_that_is_not_finite_is_refused(bad, recwarn):
+    with pytest.raises(InputError, match="NaN, infinity"):
+        TRANSFORM.queries([bad, *DOCS[0, 1:].tolist()])
+    assert not recwarn
+
+
+def test_with_no_queries_to_fit_on_thresholds_hold_and_equal_vectors_score_one():
+    documents = embeddings(3000, 96)
+    transform, queries = fit(documents, 32), near(embeddings(300, 96, seed=5), 0.04)
+    original, (projected, scale) = queries @ documents.T, transform.project(queries)
+    native = projected @ transform.documents(documents).T
+    for bar in np.quantile(original, [0.99, 0.997]):
+        passing = (native >= scale.to_native(bar)).sum()
+        assert passing == pytest.approx((original >= bar).sum(), rel=0.2)
+    assert transform.project(documents[0])[1].one_to_original(1.0) == pytest.approx(1, abs=1e-4)
 
 
 def test_a_vector_with_length_is_refused_by_a_transform_that_would_lose_it():

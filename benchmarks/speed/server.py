@@ -1,15 +1,22 @@
 """Migrating, verifying and searching on a real Qdrant server, which should be on this machine."""
 
+import asyncio
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import psutil
-from qdrant_client import QdrantClient, models
+from qdrant_client import AsyncQdrantClient, QdrantClient, models
 
 from benchmarks.common import scratch_names
-from benchmarks.speed.tools import BLOCK, cli, process, row, synthetic, synthetic_blocks, timed
-from eigentrim import CompressedCollection, CompressedQdrantClient, LabeledQueries
+from benchmarks.speed.tools import BLOCK, cli, process, row, synthetic, synthetic_blocks
+from eigentrim import (
+    AsyncCompressedQdrantClient,
+    CompressedCollection,
+    CompressedQdrantClient,
+    LabeledQueries,
+)
 from eigentrim.arrays import unit
 from eigentrim.evaluation.metrics import ndcg
 from eigentrim.stores.qdrant.connection import borrow
@@ -18,6 +25,11 @@ from eigentrim.stores.qdrant.points import Points
 
 PEERS = {"script": "script", "script, gzip off": "tuned", "`QdrantClient.migrate`": "builtin"}
 _SLOW_PEERS_VALUES = 320_000_000
+_ROUNDS = 3
+_CLIENTS = {
+    "sync": (QdrantClient, CompressedQdrantClient),
+    "async": (AsyncQdrantClient, AsyncCompressedQdrantClient),
+}
 UNINDEXED = models.OptimizersConfigDiff(indexing_threshold=0)
 
 
@@ -141,22 +153,30 @@ def searching(options):
         }
 
         using, projected = docs.info()["stored_vector"], docs.transform.queries(queries).tolist()
-        for protocol in ("REST", "gRPC"):
-            plain = _client(options, prefer_grpc=protocol == "gRPC")
-            wrapped, times = CompressedQdrantClient(plain), []
-            for original, small in zip(queries.tolist(), projected, strict=True):
-                calls = [
-                    lambda w=wrapped, q=original: w.query_points(names("small"), q),
-                    lambda p=plain, q=small: p.query_points(names("small"), q, using=using),
-                ]
-                step = 1 if len(times) % 2 else -1  # the second call finds the server's caches warm
-                times.append([timed(call) for call in calls[::step]][::step])
-            ours, theirs = 1e6 * np.mean([np.median(times[at::2], axis=0) for at in (0, 1)], axis=0)
-            yield row(
-                f"drop-in client, {protocol} query",
-                size,
-                ours,
-                "plain, already projected",
-                theirs,
-                "µs",
+        pairs = _ROUNDS * list(zip(queries.tolist(), projected, strict=True))
+        for protocol, kind in product(("REST", "gRPC"), ("sync", "async")):
+            ours, theirs = asyncio.run(
+                _latencies(options, protocol, kind, names("small"), using, pairs)
             )
+            work = f"drop-in client, {kind} {protocol} query"
+            yield {
+                **row(work, size, ours, "plain, already projected", theirs, "µs"),
+                "added": f"{ours / theirs - 1:.1%}",
+            }
+
+
+async def _latencies(options, protocol, kind, name, using, pairs):
+    """Median microseconds of a query through the wrapper, and of the same one projected already."""
+    plain_class, wrapper_class = _CLIENTS[kind]
+    plain = plain_class(options.qdrant, prefer_grpc=protocol == "gRPC", check_compatibility=False)
+    wrapped, times = wrapper_class(plain), np.empty((len(pairs), 2))
+    for at, (original, small) in enumerate(pairs):
+        calls = (wrapped, original, None), (plain, small, using)
+        for side in (at % 2, 1 - at % 2):  # the second call finds the server's caches warm
+            client, query, vector = calls[side]
+            started = time.perf_counter()
+            reply = client.query_points(name, query, using=vector)
+            if kind == "async":
+                await reply
+            times[at, side] = time.perf_counter() - started
+    return 1e6 * np.mean([np.median(times[at::2], axis=0) for at in (0, 1)], axis=0)

@@ -1,8 +1,8 @@
 """Turning what callers pass into checked float32 matrices."""
 
 import struct
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,10 @@ def require_dim(dim: int, what: str) -> None:
 def as_floats(values: Any, what: str) -> Floats:
     """One vector or a matrix of them, as C-ordered float32."""
     if type(values) is list and values and type(values[0]) is float:
-        with suppress(struct.error, OverflowError):  # a third of numpy's time for one query
-            return np.frombuffer(struct.pack(f"{len(values)}f", *values), np.float32)
+        try:  # a third of numpy's time for one query
+            return np.frombuffer(_packer(len(values))(*values), np.float32)
+        except (struct.error, OverflowError):
+            pass
     try:
         array = np.asarray(values)
         if array.dtype == object and array.ndim == 1:  # a data frame's column of vectors
@@ -50,6 +52,11 @@ def as_floats(values: Any, what: str) -> Floats:
         return np.ascontiguousarray(array)
     with np.errstate(over="ignore"):  # what overflows is refused as infinite, by id
         return array.astype(np.float32, order="C")
+
+
+@lru_cache(16)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}f").pack
 
 
 def lengths(rows: Floats) -> Floats:

@@ -1,20 +1,23 @@
 """Scores and thresholds on the original collection's scale."""
 
-from dataclasses import dataclass
+from bisect import bisect
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 
 Metric = Literal["cosine", "dot", "euclid"]
 
+Values = Any
+"""A float or an array. The formulas use operators alone, so that one query pays for no numpy."""
+
 _FAR = 1e6
+_BEND = 0.9
 
 
 def is_native(scores: str) -> bool:
@@ -32,6 +35,8 @@ class Calibration(BaseModel):
     original: tuple[float, ...] = (0.0,)
     anchor: float = 0.0
     """A typical query's `ScoreScale.anchor`, for queries that name a point and have no vector."""
+    gain: float | None = Field(default=None, gt=0)
+    """If set, a query's `ScoreScale.slope` is this times its length after projection."""
     error: float = 0.0
     """Mean absolute error of the mapped scores of top-ten hits, on the fitting sample."""
 
@@ -48,56 +53,77 @@ class Calibration(BaseModel):
         far = _FAR * max(1.0, abs(self.native[0]), abs(self.native[-1]))
         return tuple((k[0] - far, *k, k[-1] + far) for k in (self.native, self.original))
 
+    @cached_property
+    def lines(self) -> list[tuple[float, float]]:
+        """The slope and intercept below each knot, and then above the last."""
+        x, y = np.array([self.native, self.original])
+        slopes = np.hstack([1, np.diff(y) / np.diff(x), 1])
+        intercepts = np.hstack([y, y[-1]]) - slopes * np.hstack([x, x[-1]])
+        return list(zip(slopes.tolist(), intercepts.tolist(), strict=True))
 
-@dataclass(frozen=True)
-class ScoreScale:
+
+class ScoreScale(NamedTuple):
     """The map between a store's scores and the original ones, for one query or a column of them.
 
-    Centring removes q·μ from every score of a query. That `anchor` is known exactly, so it is put
-    back first: original = f(anchor + (1 − anchor) native), for a query of length 1.
+    For a query of length 1, original = f(anchor + slope × native). Centring removes the anchor,
+    q·μ, and normalising removes the query's length after projection; both are known exactly.
+    The line bends near the top, so that equal vectors still score 1.
     """
 
     calibration: Calibration
     metric: Metric
     unit: bool
-    anchor: float | Floats
-    length: float | Floats
+    anchor: Values
+    slope: Values
+    length: Values
 
-    def to_original(self, scores: ArrayLike) -> Floats:
+    def to_original(self, scores: Floats) -> Floats:
         native, original = self.calibration.knots
-        return self._original(np.interp(self.plain_native(scores), native, original))
+        plain = self.plain_native(scores.astype(np.float64))
+        return self._original(np.interp(plain, native, original))  # type: ignore[no-any-return]
 
-    def to_native(self, scores: ArrayLike) -> Floats:
+    def one_to_original(self, score: float) -> float:
+        plain, calibration = self.plain_native(score), self.calibration
+        slope, intercept = calibration.lines[bisect(calibration.native, plain)]
+        return self._original(slope * plain + intercept)  # type: ignore[no-any-return]
+
+    def to_native(self, scores: Values) -> Values:
         native, original = self.calibration.knots
         return self._native(np.interp(self.plain_original(scores), original, native))
 
-    def plain_native(self, scores: ArrayLike) -> Floats:
+    def plain_native(self, scores: Values) -> Values:
         """Native scores as the calibration's argument."""
-        values: Floats = np.asarray(scores, dtype=np.float64)
-        if not self.unit:
-            return values if self.metric == "euclid" else values / self.length
-        if self.metric == "euclid":
-            values = 1 - values * np.abs(values) / 2
-        return self.anchor + (1 - self.anchor) * values
+        _, metric, unit, anchor, slope, length = self
+        if not unit:
+            return scores if metric == "euclid" else scores / length
+        if metric == "euclid":
+            scores = 1 - scores * abs(scores) / 2
+        bent = positive(scores - _BEND) / (1 - _BEND)
+        return anchor + slope * scores + (1 - anchor - slope) * bent
 
-    def plain_original(self, scores: ArrayLike) -> Floats:
+    def plain_original(self, scores: Values) -> Values:
         """Original scores as the calibration's value."""
-        values: Floats = np.asarray(scores, dtype=np.float64)
         if self.metric == "euclid" and self.unit:
-            return (self.length**2 + 1 - values * np.abs(values)) / (2 * self.length)
-        return values / self.length if self.metric == "dot" else values
+            return (self.length**2 + 1 - scores * abs(scores)) / (2 * self.length)
+        return scores / self.length if self.metric == "dot" else scores
 
-    def _native(self, plain: Floats) -> Floats:
+    def _native(self, plain: Values) -> Values:
         if not self.unit:
             return plain if self.metric == "euclid" else plain * self.length
-        cosine = (plain - self.anchor) / (1 - self.anchor)
-        return np.sqrt(np.maximum(2 - 2 * cosine, 0)) if self.metric == "euclid" else cosine
+        bend = self.anchor + self.slope * _BEND
+        bent = positive(plain - bend)
+        cosine = (plain - bent - self.anchor) / self.slope + bent * (1 - _BEND) / (1 - bend)
+        return positive(2 - 2 * cosine) ** 0.5 if self.metric == "euclid" else cosine
 
-    def _original(self, plain: Floats) -> Floats:
+    def _original(self, plain: Values) -> Values:
         if self.metric == "cosine":
-            return np.minimum(np.maximum(plain, -1), 1)
+            return (abs(plain + 1) - abs(plain - 1)) / 2  # held to between −1 and 1
         if self.metric == "dot":
             return plain * self.length
         if self.unit:
-            return np.sqrt(np.maximum(self.length**2 + 1 - 2 * self.length * plain, 0))
-        return np.maximum(plain, 0)
+            return positive(self.length**2 + 1 - 2 * self.length * plain) ** 0.5
+        return positive(plain)
+
+
+def positive(values: Values) -> Values:
+    return (values + abs(values)) / 2

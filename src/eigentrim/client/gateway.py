@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from qdrant_client import models
 
-from eigentrim.client import reads, schema, surface
+from eigentrim.client import ordinary, reads, schema, surface
 from eigentrim.client.arguments import Arguments, as_models, filters_on_vectors, with_vector_renamed
+from eigentrim.client.bridge import Awaited
 from eigentrim.client.lifecycle import lifecycle
 from eigentrim.client.mirroring import Mirrors
 from eigentrim.client.queries import Options, QueryRewriter
@@ -32,14 +33,27 @@ class Gateway:
         self,
         client: Any,
         options: Options,
+        finish: Callable[[Any], Any] | None = None,
         blocking: Callable[[Callable[[], Any]], Any] = lambda work: work(),
     ) -> None:
-        """`blocking` runs work that waits on a connection of its own."""
-        self.client, self._options, self._blocking = client, options, blocking
+        """`finish` gets the results of an async client's coroutines, and `blocking` runs work
+        that waits on a connection of its own."""
+        self._wrapped, self._finish = client, finish
+        self.client = client = client if finish is None else Awaited(client, finish)
+        self._options, self._blocking = options, blocking
         self.routes, self._mirrors, self._embed = Routes(client), Mirrors(client), embedder(client)
         self._claimed: set[tuple[str, str]] = set()
 
     def call(self, method: str, arguments: Arguments) -> Any:
+        if method == "query_points" and (
+            layout := self.routes.layout(arguments["collection_name"])
+        ):
+            try:
+                native = self._options.native
+                if reply := ordinary.query(self._wrapped, self._finish, layout, arguments, native):
+                    return reply
+            except Exception as error:
+                self._forget_if_stale(error)
         if method in surface.READS:
             return self._retried(self._read, method, as_models(arguments))
         if method in surface.WRITES:
@@ -68,11 +82,17 @@ class Gateway:
         try:
             return attempt(method, arguments)
         except Exception as error:
-            partly_applied = method == "batch_update_points" and MIRROR_PREFIX not in str(error)
-            if partly_applied or not _may_be_stale(error):
-                raise
-        self.forget()
+            self._forget_if_stale(error)
+            if method == "batch_update_points" and MIRROR_PREFIX not in str(error):
+                raise  # its first operations may have been applied
         return attempt(method, arguments)
+
+    def _forget_if_stale(self, error: Exception) -> None:
+        """Other failures, such as time-outs, are raised: they must not cost a server a reload."""
+        text, ours = str(error), isinstance(error, UntranslatableError)
+        if not (ours or "vector" in text.lower() or MIRROR_PREFIX in text):
+            raise error
+        self.forget()
 
     def _renamed(self, arguments: Arguments, collection: str) -> tuple[Arguments, Layout | None]:
         """For filters on a vector's name, which are worth a fresh look at the collection."""
@@ -172,10 +192,3 @@ class Gateway:
         results = [getattr(self.client, method)(**call) for call in calls]
         self._mirrors.forget()
         return results[0]
-
-
-def _may_be_stale(error: Exception) -> bool:
-    """Other failures, such as time-outs, must not cost a struggling server a reload."""
-    text = str(error)
-    ours = isinstance(error, UntranslatableError)
-    return ours or "vector" in text.lower() or MIRROR_PREFIX in text

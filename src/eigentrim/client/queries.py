@@ -86,13 +86,10 @@ class QueryRewriter:
                 # Under Cosine, Qdrant averages examples before it normalises them.
                 weight = lengths(rows)[0] if transform.stored_metric == "cosine" else 1
                 return (transform.documents(rows)[0] * weight).tolist()
-            projected, scale = transform.project(rows)
-            return projected[0].tolist()
+            projected, scale = transform.project(rows[0])
+            return projected.tolist()
 
-        params = stage.get("params")
-        if layout.quantisation and not (params and params.quantization):
-            quantisation = {"quantization": layout.quantisation}
-            params = (params or models.SearchParams()).model_copy(update=quantisation)
+        params = layout.search_params(stage.get("params"))
         projected = {"query": _map_inputs(query, project), "using": layout.stored, "params": params}
         plain_nearest = (
             not isinstance(query, BaseModel)
@@ -119,7 +116,7 @@ class QueryRewriter:
                 )
             return Rewritten(stage, None, True)
         if threshold is not None:
-            stage["score_threshold"] = scale.to_native(threshold).item()
+            stage["score_threshold"] = float(scale.to_native(threshold))
         return Rewritten(stage, scale, True)
 
     def _resolve_lookup(self, stage: Stage, ours: bool) -> None:

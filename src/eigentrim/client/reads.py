@@ -51,14 +51,13 @@ def _as_call(rewritten: Rewritten) -> Arguments:
 
 def _finish(points: Sequence[Any], scale: ScoreScale | None, rewriter: QueryRewriter) -> None:
     restore(rewriter.layout, points)
-    _rescale(points, scale)
+    rescale(points, scale)
 
 
-def _rescale(scored: Sequence[Any], scale: ScoreScale | None) -> None:
-    if scale is not None and scored:
-        scores = scale.to_original([one.score for one in scored]).ravel().tolist()
-        for one, score in zip(scored, scores, strict=True):
-            vars(one)["score"] = score
+def rescale(scored: Sequence[Any], scale: ScoreScale | None) -> None:
+    if scale is not None:
+        for one in scored:  # assigning would run pydantic's checks
+            one.__dict__["score"] = scale.one_to_original(one.score)
 
 
 def _query(arguments: Arguments, rewriter: QueryRewriter, send: Send) -> Any:
@@ -112,9 +111,9 @@ def _matrix(arguments: Arguments, rewriter: QueryRewriter, send: Send) -> Any:
     if not rewriter.options.native:
         scale = layout.transform.point_scale
         if hasattr(reply, "pairs"):
-            _rescale(reply.pairs, scale)
+            rescale(reply.pairs, scale)
         else:
-            reply.scores = scale.to_original(reply.scores).tolist()
+            reply.scores = list(map(scale.one_to_original, reply.scores))
     return reply
 
 

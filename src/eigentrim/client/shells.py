@@ -53,11 +53,9 @@ class AsyncCompressedQdrantClient(AsyncQdrantClient):
         self.wrapped = _unwrapped(client, AsyncQdrantClient)
         self._options = options = Options(is_native(scores), oversampling)
         if Connection(self.wrapped).embedded:
-            self._gateway = Gateway(bridge.Awaited(self.wrapped, bridge.at_once), options)
-            self._blocking = self._gateway
+            self._gateway = self._blocking = Gateway(self.wrapped, options, bridge.at_once)
         else:
-            awaited = bridge.Awaited(self.wrapped, bridge.wait_for)
-            self._gateway = Gateway(awaited, options, bridge.in_thread)
+            self._gateway = Gateway(self.wrapped, options, bridge.wait_for, bridge.in_thread)
 
     @functools.cached_property
     def _blocking(self) -> Gateway:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigentrim.arrays import Floats, lengths, unit
+from eigentrim.arrays import Floats, lengths
 from eigentrim.evaluation.exact import all_scores
 from eigentrim.planning.survey import FEW_ROWS, Survey
 from eigentrim.scores import Calibration
@@ -12,10 +12,14 @@ from eigentrim.transform import Transform
 
 _DOCUMENTS = 8192
 _QUERIES = 1000
-_STAND_INS = 192
+_FEWEST_QUERIES = 48
+_STAND_INS = 512
+_POINT_QUERIES = 192
 _KNOTS = 64
 _FEWEST_PAIRS = 5
-_STAND_IN_NOISE = 0.3
+_QUERY_SHARE = 0.74
+"""Real queries agree with their neighbours less, in the dropped directions, than documents do.
+This share of a document's slope carried over best to the training queries of five data sets."""
 
 
 def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
@@ -25,21 +29,23 @@ def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> 
         return transform
     stored, some = transform.documents(documents), min(_STAND_INS, len(documents) // 2)
     order = np.random.default_rng(0).permutation(len(documents))
-    points, rest = documents[order[:some]], order[some:]
+    points, rest = documents[order[:some]], (documents[order[some:]], stored[order[some:]])
     as_points = replace(transform, query_centre=transform.document_centre)
-    between_points = for_queries = _fit(as_points, documents[rest], stored[rest], points)
-    if queries is not None and len(asked := queries[lengths(queries) > 0]) >= _STAND_INS // 4:
+    between_points = for_queries = _fit(as_points, *rest, points[:_POINT_QUERIES])
+    if queries is not None and len(asked := queries[lengths(queries) > 0]) >= _FEWEST_QUERIES:
         for_queries = _fit(transform, documents, stored, asked[:: 1 + len(asked) // _QUERIES])
-    elif transform.normalise:
-        for_queries = _fit(transform, documents[rest], stored[rest], _like_queries(points))
+    elif transform.normalise and transform.document_centre.any():
+        sloped = replace(transform, calibration=Calibration(gain=_gain(transform, points)))
+        for_queries = _fit(sloped, *rest, points)
     return replace(transform, calibration=for_queries, point_calibration=between_points)
 
 
-def _like_queries(documents: Floats) -> Floats:
-    """Real queries are further from every document than its near-duplicates are."""
-    centred = documents - documents.mean(axis=0)
-    noise = np.random.default_rng(0).standard_normal(documents.shape, np.float32)
-    return unit(documents + np.roll(centred, 1, axis=0) + _STAND_IN_NOISE * centred.std() * noise)
+def _gain(transform: Transform, points: Floats) -> float | None:
+    """With a slope that follows each query's length, documents can stand in for queries."""
+    centre = transform.document_centre
+    reach = np.median(lengths((points - centre) @ transform.matrix))
+    spread = 1 - centre @ centre
+    return float(_QUERY_SHARE * spread / reach) if spread > 0 and reach > 0 else None
 
 
 def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats) -> Calibration:
@@ -51,14 +57,11 @@ def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats)
     native = all_scores(projected, stored, transform.stored_metric)
     original = all_scores(asked, documents, transform.metric)
     sign = 1 if transform.metric == "euclid" else -1
-    ranks = np.unique(
-        np.geomspace(min(_FEWEST_PAIRS, native.size), native.size, _KNOTS).astype(int)
-    )
-    places = (
-        ranks - 1 if transform.metric == "euclid" and not transform.unit_input else -ranks[::-1]
-    )
+    fewest, ascending = min(_FEWEST_PAIRS, native.size), sign > 0 and not transform.unit_input
+    ranks = np.unique(np.geomspace(fewest, native.size, _KNOTS).astype(int))
+    places = ranks - 1 if ascending else -ranks[::-1]
     x, y = (
-        np.sort(plain.ravel())[places]
+        np.sort(plain.ravel())[places].astype(np.float64)
         for plain in (scale.plain_native(native), scale.plain_original(original))
     )
     if transform.normalise:  # identical vectors score 1 either way
@@ -73,8 +76,9 @@ def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats)
         native=tuple(x[rising[::-1]]),
         original=tuple(y[rising[::-1]]),
         anchor=float(np.mean(scale.anchor)),
+        gain=transform.calibration.gain,
     )
     top = np.argpartition(sign * native, min(10, len(documents) - 1))[:, :10]
-    mapped = replace(scale, calibration=calibration).to_original(np.take_along_axis(native, top, 1))
+    mapped = scale._replace(calibration=calibration).to_original(np.take_along_axis(native, top, 1))
     error = float(np.abs(mapped - np.take_along_axis(original, top, 1)).mean())
     return calibration.model_copy(update={"error": error})

@@ -19,7 +19,7 @@ from eigentrim.stores.batch import Slice
 SAMPLE_SIZE = 131_072
 POOL_VALUES = 64 << 20
 """The most float32 values (256 MiB) that planning keeps in memory as documents."""
-FEW_ROWS = 2048
+FEW_ROWS = 4096
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`Transform`: projecting documents and queries, and mapping scores back."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,12 +21,16 @@ from eigentrim.arrays import (
 )
 from eigentrim.disk import replace_text
 from eigentrim.errors import InputError
-from eigentrim.scores import Calibration, Metric, ScoreScale
+from eigentrim.scores import Calibration, Metric, ScoreScale, Values, positive
 from eigentrim.transform import record
-from eigentrim.transform.preimage import Preimages
+from eigentrim.transform.preimage import MARK_TOLERANCE, Preimages
 from eigentrim.transform.record import FitRecord
 
 _TINY = np.float32(1e-30)
+_ORDINARY_SIZES = (1e-6, 1e6)
+_TINY_REACH = 1e-15
+_TOP_ANCHOR = 0.999
+_LEAST_SLOPE = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,11 +70,11 @@ class Transform:
     def __repr__(self) -> str:
         return f"Transform({self.method}, {self.input_dim} -> {self.k}, {self.fingerprint})"
 
-    @property
+    @cached_property
     def input_dim(self) -> int:
         return int(self.matrix.shape[0])
 
-    @property
+    @cached_property
     def k(self) -> int:
         return int(self.matrix.shape[1])
 
@@ -81,7 +86,7 @@ class Transform:
     def gamma(self) -> float | None:
         return self.fit.gamma
 
-    @property
+    @cached_property
     def unit_input(self) -> bool:
         return self.normalise or self.metric == "cosine"
 
@@ -136,28 +141,64 @@ class Transform:
 
     def queries(self, vectors: Any) -> Floats:
         """Project one query vector or a matrix of them."""
-        given = self._checked(vectors, "queries")
-        projected = self.project(given)[0]
-        return projected if given.ndim == 2 else projected[0]
+        return self.project(vectors)[0]
 
     def project(self, queries: Any) -> tuple[Floats, ScoreScale]:
-        """Projected queries (n, k), and the scale that maps their (n, hits) scores back."""
-        rows = self._checked(queries, "queries").reshape(-1, self.input_dim)
+        """`queries`, and the scale that maps their scores back: (n, hits) of them for a matrix."""
+        given = self._checked(queries, "queries")
+        size: Values
+        anchor: Values
+        reach: Values
+        if given.ndim == 2:
+            projected, size, anchor, reach = self._project_rows(given)
+        elif found := self._project_ordinary(given):
+            projected, size, anchor, reach = found
+        else:
+            rows, *columns = self._project_rows(given[None])
+            projected, (size, anchor, reach) = rows[0], (column.item() for column in columns)
+        anchor = anchor / size if self.normalise else 0.0
+        anchor -= positive(anchor - _TOP_ANCHOR)
+        slope, gain = 1 - anchor, self.calibration.gain
+        if gain is not None:
+            slope = slope - positive(slope - gain * reach / size - _LEAST_SLOPE)
+        scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, slope, size)
+        return projected, scale
+
+    def _project_rows(self, rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """(n, k), and three columns: |q|, q·μ, and the length that normalising removed."""
         size = finite_lengths(rows, "query")[:, None]
-        products, k, offset = rows @ self._widened, self.k, self._offsets[1]
+        products, k, offset = rows @ self._widened[:-1], self.k, self._offsets[1]
         # A vector that was read back is a document, and ranks as a query by id does.
         if self._two_centres and (marked := self._marked(products[:, k + 1 :], size)).any():
             offset = np.where(marked[:, None], self._offsets[0], offset)
-        length = size + _TINY
-        anchor = np.minimum(products[:, k : k + 1] / length, 0.999) if self.normalise else 0.0
-        scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, length)
-        return self._finish(np.ascontiguousarray(products[:, :k]), size, offset), scale
+        projected = np.ascontiguousarray(products[:, :k])
+        reach = self._finish(projected, size, offset)
+        return projected, size + _TINY, products[:, k : k + 1], reach
+
+    def _project_ordinary(self, query: Floats) -> tuple[Floats, float, float, float] | None:
+        """The same for one query with nothing unusual about it, by dot products alone.
+
+        Between two requests the caches are cold, and each other kind of numpy call costs 5 µs.
+        """
+        size = math.sqrt(np.vdot(query, query))
+        if not (self.normalise and _ORDINARY_SIZES[0] < size < _ORDINARY_SIZES[1]):
+            return None
+        extended = np.empty(len(query) + 1, np.float32)
+        extended[:-1], extended[-1] = query, size
+        products, k = extended.dot(self._widened), self.k
+        projected, (anchor, *off_mark) = products[:k], products[k:].tolist()
+        reach = math.sqrt(projected.dot(projected))
+        if reach < _TINY_REACH or (
+            off_mark and max(map(abs, off_mark)) < 2 * MARK_TOLERANCE * size
+        ):
+            return None
+        return projected.dot(np.float32(1 / reach)), size, anchor, reach
 
     @cached_property
     def point_scale(self) -> ScoreScale:
         """The scale for queries that name a point, and so bring no vector."""
-        calibration = self.point_calibration
-        return ScoreScale(calibration, self.metric, self.unit_input, calibration.anchor, 1.0)
+        calibration, anchor = self.point_calibration, self.point_calibration.anchor
+        return ScoreScale(calibration, self.metric, self.unit_input, anchor, 1 - anchor, 1.0)
 
     def restore(self, stored: Floats) -> Floats:
         """(n, d) stand-ins that `documents` maps back to the (n, k) stored vectors."""
@@ -166,7 +207,7 @@ class Transform:
         return self._preimages.of_points(stored, self.unit_input).astype(np.float32)
 
     def is_restored(self, vectors: Floats) -> Mask:
-        return self._marked(vectors @ self._widened[:, self.k + 1 :], lengths(vectors)[:, None])
+        return self._marked(vectors @ self._widened[:-1, self.k + 1 :], lengths(vectors)[:, None])
 
     def _marked(self, probed: Floats, size: Floats) -> Mask:
         return self._preimages.marked(probed, size, self.unit_input)
@@ -181,15 +222,19 @@ class Transform:
         return array
 
     def _finish(self, products: Floats, size: Floats, offset: Floats) -> Floats:
-        """Turn x W into the result in place. Working on k values, not d, keeps this cheap."""
+        """Turn x W into the result in place, and give the lengths that were divided out.
+
+        Working on k values, not d, keeps this cheap.
+        """
         if self.normalise:  # the same direction as x / |x| would give, and zero stays zero
             products -= size * offset
-            products /= lengths(products)[:, None] + _TINY
-        else:
-            if self.unit_input:
-                products /= size + _TINY
-            products -= offset
-        return products
+            reach = lengths(products)[:, None]
+            products /= reach + _TINY
+            return reach
+        if self.unit_input:
+            products /= size + _TINY
+        products -= offset
+        return size
 
     @cached_property
     def _offsets(self) -> tuple[Floats, Floats]:
@@ -205,9 +250,13 @@ class Transform:
 
     @cached_property
     def _widened(self) -> Floats:
-        """W, then the centre and the probes, so that a query takes one product."""
-        columns = [self.matrix, self.document_centre[:, None], self._preimages.probes]
-        return np.hstack(columns, dtype=np.float32)
+        """W, the centre and the probes side by side, so that a query takes one product.
+
+        A last row, for the query's length, takes off the query centre and the probes' mark.
+        """
+        columns = np.hstack([self.matrix, self.document_centre[:, None], self._preimages.probes])
+        offsets = np.hstack([self._offsets[1], 0, self._preimages.unit_probes])
+        return np.vstack([columns, -offsets], dtype=np.float32)
 
     def to_json(self) -> str:
         return record.sealed(

@@ -6,7 +6,7 @@ from eigentrim.arrays import Floats, Mask, lengths
 
 _MARKS = 4
 _MARK = 1e-3
-_MARK_TOLERANCE = 1e-5
+MARK_TOLERANCE = 1e-5
 
 
 class Preimages:
@@ -28,7 +28,7 @@ class Preimages:
         self.probes = ignored[:, 1:] if free > _MARKS else ignored[:, :0]
         self._mark = _MARK * self.probes.sum(axis=1)
         self._centre_probes = (self._centre @ self.probes).astype(np.float32)
-        self._unit_probes = self._centre_probes + _MARK
+        self.unit_probes = self._centre_probes + _MARK
 
     def of_directions(self, stored: Floats) -> Floats:
         """centre + t pinv(W) y, with the t > 0 that gives length 1."""
@@ -50,5 +50,5 @@ class Preimages:
         """Which vectors are stand-ins, from their products with `probes` and their lengths."""
         if not self.probes.size:
             return np.zeros(len(probed), bool)
-        expected = size * self._unit_probes if unit else self._centre_probes + _MARK * size
-        return np.less(np.abs(probed - expected), _MARK_TOLERANCE * size).all(axis=1)  # type: ignore[no-any-return]
+        expected = size * self.unit_probes if unit else self._centre_probes + _MARK * size
+        return np.less(np.abs(probed - expected), MARK_TOLERANCE * size).all(axis=1)  # type: ignore[no-any-return]

@@ -70,6 +70,13 @@ class Layout:
     def renamed(self, name: str) -> str:
         return self.stored if name == self.vector else name
 
+    def search_params(self, given: models.SearchParams | None) -> models.SearchParams | None:
+        """An application's settings, with the rescoring that coarse codes need."""
+        if self.quantisation is None or (given and given.quantization):
+            return given
+        changes = {"quantization": self.quantisation}
+        return (given or models.SearchParams()).model_copy(update=changes)
+
     def vector_params(self, original: models.VectorParams | None) -> dict[str, models.VectorParams]:
         params = {self.stored: codecs.vector_params(self.codec, self.transform, original)}
         if self.full is not None:
