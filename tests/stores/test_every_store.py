@@ -75,6 +75,26 @@ def test_it_finds_changes_and_reopens(make):
 
 
 @over(EVERY)
+def test_replacing_some_points_by_themselves_changes_no_vector(make):
+    with make() as docs:
+        before = docs.retrieve(range(400), vectors=True)
+        docs.upsert(range(0, 400, 9), DOCS[::9])
+        docs.delete([1, 2])
+    with make.reopen() as docs:
+        docs.upsert([1, 2], DOCS[1:3])
+        after = docs.retrieve(range(400), vectors=True)
+    np.testing.assert_allclose(
+        *(found.vectors[np.argsort(found.ids)] for found in (after, before)), atol=1e-3
+    )
+
+
+@over([("faiss", codec) for codec in FAISS])
+def test_a_zero_query_gets_hits(make):
+    with make(DOCS * np.linspace(1, 3, 400)[:, None], metric="dot") as docs:
+        assert [hit.score for hit in docs.search(np.zeros(48))] == pytest.approx([0] * 10, abs=1e-3)
+
+
+@over(EVERY)
 def test_scores_are_on_the_original_scale(make):
     with make() as docs:
         queries, coarse = near(DOCS[:50], 0.1), docs.info()["codec"] == "binary"

@@ -81,6 +81,60 @@ def test_lossy_faiss_files_say_so(tmp_path, recipe):
         assert_holds(read(tmp_path / "x.faiss"), range(500), 0.25)
 
 
+def built(recipe, ids=None):
+    index = faiss.index_factory(16, recipe)
+    index.train(DOCS)
+    index.add(DOCS) if ids is None else index.add_with_ids(DOCS, ids)
+    return index
+
+
+@pytest.mark.parametrize("recipe", ["L2norm,PCA16,Flat", "RR32,Flat", "Pad20,Flat", "NSG16"])
+def test_faiss_stages_that_lose_nothing_are_undone(tmp_path, recipe, recwarn):
+    faiss.write_index(built(recipe), str(tmp_path / "x.faiss"))
+    assert_holds(read(tmp_path / "x.faiss"), range(500))
+    assert not [w for w in recwarn if w.category is EigentrimWarning]
+
+
+def test_an_index_that_is_not_downcast_is_read():
+    wrapper = faiss.IndexPreTransform(built("IVF4,Flat", np.arange(500) * 7))
+    assert_holds(read(wrapper.index), range(0, 3500, 7))
+
+
+def shifted_ids():
+    index = built("IDMap,IVF4,Flat", np.arange(500))
+    index.remove_ids(np.arange(5))
+    return index
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: built("PCAW16,Flat"),
+        lambda: built("PCA16,L2norm,Flat"),
+        lambda: built("IVF4,RaBitQfs"),
+        lambda: built("PQ8x4fs_64"),
+        shifted_ids,
+    ],
+)
+def test_a_faiss_file_that_would_be_misread_is_refused(tmp_path, make):
+    faiss.write_index(make(), str(tmp_path / "x.faiss"))
+    with pytest.raises(InputError, match="export the original vectors"):
+        read(tmp_path / "x.faiss")
+
+
+def test_a_binary_index_is_refused():
+    with pytest.raises(InputError, match="float vectors"):
+        read(faiss.IndexBinaryFlat(64))
+
+
+def test_a_faiss_file_that_is_saved_over_meanwhile_stops_the_read(tmp_path):
+    faiss.write_index(built("Flat"), str(tmp_path / "x.faiss"))
+    source = open_source(tmp_path / "x.faiss")
+    faiss.write_index(faiss.IndexFlat(16), str(tmp_path / "x.faiss"))
+    with pytest.raises(InputError, match="changed while"):
+        list(scan_all(source))
+
+
 def test_a_sample_of_a_sorted_file_is_unbiased():
     (batch,) = sample_all(open_source(DOCS), 200)
     assert len(set(batch.ids)) == 200

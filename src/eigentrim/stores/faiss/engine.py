@@ -7,9 +7,13 @@ import faiss
 import numpy as np
 
 from eigentrim.arrays import Floats, Ints
+from eigentrim.stores.faiss import fastscan
 from eigentrim.stores.faiss.codecs import FaissCoder, Geometry
-from eigentrim.stores.faiss.source import decodable, read_index
+from eigentrim.stores.faiss.files import read_index
 from eigentrim.transform import Transform
+
+_NUDGE = np.float32(1e-20)
+"""FastScan finds nothing for a query of exactly zero."""
 
 
 class Engine:
@@ -17,7 +21,7 @@ class Engine:
 
     def __init__(self, whole: Any, geometry: Geometry, transform: Transform) -> None:
         self._whole, self.geometry, self._transform = whole, geometry, transform
-        self._inner = decodable(faiss.downcast_index(whole.index))
+        self._inner = fastscan.decodable(faiss.downcast_index(whole.index))
         self._lists: int = getattr(self._inner, "nlist", 0)
         self._rotation: Floats | None = None
         if geometry.rotated:
@@ -28,7 +32,7 @@ class Engine:
     def new(cls, coder: FaissCoder, transform: Transform) -> Self:
         inner, rotation = faiss.clone_index(coder.empty), coder.rotation
         if coder.codec.name == "fastscan":
-            inner = _fast_scan(inner)
+            inner = fastscan.from_product(inner)
         whole = faiss.IndexPreTransform(
             inner if hasattr(inner, "nlist") else faiss.IndexIDMap(inner)
         )
@@ -60,7 +64,9 @@ class Engine:
 
     def remove(self, labels: list[int]) -> None:
         self._forget_positions()
-        if labels:
+        if labels and isinstance(self._inner, faiss.IndexIVFFastScan):
+            fastscan.remove(self._inner, np.array(labels, np.int64))
+        elif labels:
             self._inner.remove_ids(np.array(labels, np.int64))
 
     def search(self, queries: Floats, limit: int) -> tuple[Ints, Floats]:
@@ -69,7 +75,8 @@ class Engine:
         scores, labels = inner.search(queries, limit)
         if self._lists and labels.min(initial=0) < 0:  # the lists that were probed held too few
             short, everywhere = labels[:, -1] < 0, faiss.SearchParametersIVF(nprobe=self._lists)
-            scores[short], labels[short] = inner.search(queries[short], limit, params=everywhere)
+            again = queries[short] + _NUDGE
+            scores[short], labels[short] = inner.search(again, limit, params=everywhere)
         euclid = self._transform.stored_metric == "euclid"
         if line := self.geometry.cosine_from_distance:
             scores = np.clip(line[0] - line[1] * scores, -1, 1)
@@ -95,15 +102,6 @@ class Engine:
 
     def _rotate(self, vectors: Floats) -> Floats:
         return vectors if self._rotation is None else vectors @ self._rotation
-
-
-def _fast_scan(trained: Any) -> Any:
-    """The same quantisers, with the codes packed for SIMD look-ups."""
-    shape = (trained.d, trained.nlist, trained.pq.M, 4, trained.metric_type)
-    index = faiss.IndexIVFPQFastScan(faiss.clone_index(trained.quantizer), *shape)
-    faiss.copy_array_to_vector(faiss.vector_to_array(trained.pq.centroids), index.pq.centroids)
-    index.by_residual, index.is_trained, index.nprobe = False, True, trained.nprobe
-    return index
 
 
 def _linear(matrix: Floats, bias: Floats) -> Any:

@@ -11,51 +11,41 @@ from eigentrim.arrays import Floats, Ints, block_rows, require_dim
 from eigentrim.errors import InputError, warn
 from eigentrim.readers.vectors import Block
 from eigentrim.scores import Metric
+from eigentrim.stores.faiss import fastscan
+from eigentrim.stores.faiss.files import read_index
 
 _METRICS: dict[int, Metric] = {faiss.METRIC_INNER_PRODUCT: "dot", faiss.METRIC_L2: "euclid"}
-
-
-def read_index(path: Path, mapped: bool) -> Any:
-    try:
-        return faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if mapped else 0)
-    except (RuntimeError, MemoryError) as error:
-        raise InputError(f"{path} is not a readable FAISS index, or is cut short") from error
-
-
-def decodable(index: Any) -> Any:
-    """FAISS leaves this pointer unset when it reads a FastScan index, and decoding would crash."""
-    if isinstance(index, faiss.IndexIVFFastScan) and index.fine_quantizer is None:
-        names = ("pq", "aq", "rabitq", "sq")
-        index.fine_quantizer = next(getattr(index, name) for name in names if hasattr(index, name))
-    return index
+_UNDO_TOLERANCE = 1e-3
 
 
 class IndexFile:
     def __init__(self, given: Any) -> None:
         """`given` is a path, or an index that is already in memory."""
-        path = given if isinstance(given, Path) else "the index"
-        index = read_index(given, mapped=True) if isinstance(given, Path) else given
+        self._name = path = given if isinstance(given, Path) else "the index"
         self._given = given.absolute() if isinstance(given, Path) else given
+        self._stamp = self._stamp_now()
+        index = read_index(given, mapped=True) if isinstance(given, Path) else given
         self._whole = index  # it owns every part that is unwrapped below
+        if not isinstance(index, faiss.Index) or index.metric_type not in _METRICS:
+            raise InputError(
+                f"{path}: only indexes of float vectors, by inner product or L2, can be compressed"
+            )
         self.dim: int = index.d
         require_dim(self.dim, str(path))
-        if index.metric_type not in _METRICS:
-            raise InputError(f"{path}: only inner-product and L2 indexes can be compressed")
         self.metric = _METRICS[index.metric_type]
         self._stages: list[Any] = []
         self._id_map: Ints | None = None
         self._index = index = self._unwrap(index)
         self._list_ends: Ints | None = None
         if isinstance(index, faiss.IndexIVF):
+            if index.invlists is None:
+                raise self._unreadable("it was saved without its lists")
             self._list_ends = np.cumsum([index.invlists.list_size(i) for i in range(index.nlist)])
         self.count = int(index.ntotal if self._list_ends is None else self._list_ends[-1])
-        try:
-            next(self.blocks(range(min(1, self.count))), None)
-        except RuntimeError as error:
-            raise InputError(
-                f"{path}: the vectors of this {type(index).__name__} cannot be read back; "
-                "export the original vectors to .npy"
-            ) from error
+        if fastscan.misdecodes(index) or not self._reads_back():
+            raise self._unreadable(
+                f"the vectors of this {type(index).__name__} cannot be read back"
+            )
         reduced = any(stage.d_out < stage.d_in for stage in self._stages)
         if reduced or not isinstance(index, faiss.IndexFlat | faiss.IndexIVFFlat):
             warn(
@@ -63,12 +53,26 @@ class IndexFile:
                 "approximations; compress the original vectors if you still have them"
             )
 
+    def _reads_back(self) -> bool:
+        try:
+            next(self.blocks(range(min(1, self.count))), None)
+            return _can_be_undone(self._stages)
+        except RuntimeError:
+            return False
+
+    def _unreadable(self, cause: str) -> InputError:
+        return InputError(f"{self._name}: {cause}; export the original vectors to .npy")
+
+    def _stamp_now(self) -> tuple[int, int] | None:
+        status = self._given.stat() if isinstance(self._given, Path) else None
+        return status and (status.st_size, status.st_mtime_ns)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return IndexFile, (self._given,)
 
     def _unwrap(self, index: Any) -> Any:
         while True:
-            index = faiss.downcast_index(index) if index is not self._whole else index
+            index = faiss.downcast_index(index)
             if isinstance(index, faiss.IndexIDMap):
                 self._id_map, index = faiss.vector_to_array(index.id_map), index.index
             elif isinstance(index, faiss.IndexPreTransform):
@@ -77,12 +81,12 @@ class IndexFile:
                     if isinstance(self._stages[-1], faiss.NormalizationTransform):
                         self.metric = "cosine"
                 index = index.index
-            elif isinstance(index, faiss.IndexHNSW):
+            elif isinstance(index, faiss.IndexHNSW | faiss.IndexNSG):
                 index = index.storage
             elif isinstance(index, faiss.IndexRefine):
                 index = index.refine_index
             else:
-                return decodable(index)
+                return fastscan.decodable(index)
 
     def own_ids(self) -> Ints | None:
         if self._list_ends is None:
@@ -94,11 +98,17 @@ class IndexFile:
             if (size := lists.list_size(at))
         ]
         ids: Ints = np.concatenate([np.empty(0, np.int64), *parts])
-        return ids if self._id_map is None else self._id_map[ids]
+        if self._id_map is None:
+            return ids
+        if not np.array_equal(np.sort(ids), np.arange(len(self._id_map))):
+            raise self._unreadable("removing vectors has put its id map out of step with its lists")
+        return self._id_map[ids]
 
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
         step = block_rows(self.dim)
         for start in range(0, len(rows), step):
+            if self._stamp_now() != self._stamp:  # it is mapped, so reading on could crash
+                raise InputError(f"{self._name} changed while it was being read; use a copy")
             chosen = np.asarray(rows[start : start + step], np.int64)
             vectors = self._vectors(chosen)
             for stage in reversed(self._stages):
@@ -114,3 +124,19 @@ class IndexFile:
         for row, at, offset in zip(out, lists.tolist(), offsets.tolist(), strict=True):
             self._index.reconstruct_from_offset(at, offset, faiss.swig_ptr(row))
         return out
+
+
+def _can_be_undone(stages: list[Any]) -> bool:
+    """FAISS takes any linear stage from a file for a rotation, and never undoes normalising."""
+    shifted = False
+    for stage in stages:
+        if isinstance(stage, faiss.NormalizationTransform):
+            if shifted:
+                return False
+            continue
+        rows = stage.reverse_transform(np.random.default_rng(0).random((2, stage.d_out), "f4"))
+        again = stage.reverse_transform(stage.apply(rows))
+        if np.abs(again - rows).max() > _UNDO_TOLERANCE * np.abs(rows).max():
+            return False
+        shifted = shifted or stage.apply(np.zeros_like(rows)).any()
+    return True
