@@ -37,7 +37,7 @@ class CompressedCollection:
     def __init__(self, place: Place, target: Target) -> None:
         self._place, self._target = place, target
         self.pass_seconds = 0.0
-        """After `migrate`: how long one pass over both sides took. A cut-over makes two."""
+        """After `migrate`: how long one pass over both sides took. A cut-over makes three."""
 
     @classmethod
     def migrate(

@@ -83,6 +83,42 @@ def test_no_call_uses_a_stale_transform(qdrant, app, first_call):
         assert FIRST_CALLS[first_call](client, app), collection
 
 
+def test_an_upload_follows_a_cutover_halfway(qdrant, app):
+    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32)
+
+    def points():
+        for n in range(20):
+            if n == 10:
+                docs.cutover(qdrant.at("docs"), app)
+            yield point(1000 + n, n)
+
+    CompressedQdrantClient(qdrant.client).upload_points(app, points(), batch_size=5, wait=True)
+    assert len(docs) == 320
+
+
+def test_deleting_an_alias_as_a_collection_deletes_nothing(server, names):
+    CompressedCollection.migrate(DOCS, server.at(names("small")), k=32)
+    point_alias(server.client(), names("app"), names("small"))
+    client = CompressedQdrantClient(server.client())
+    assert (client.delete_collection(names("app")), client.count(names("app")).count) == (
+        False,
+        300,
+    )
+
+
+def test_a_batch_for_a_collection_that_was_made_again_is_never_dropped(server, names):
+    client, name = CompressedQdrantClient(server.client()), names("small")
+    CompressedCollection.migrate(DOCS, server.at(name), k=32)
+    client.query_points(name, DOCS[0])
+    client.wrapped.delete_collection(name)
+    CompressedCollection.migrate(DOCS, server.at(name), k=16)
+    batch = [models.UpsertOperation(upsert=models.PointsList(points=[point(900, 0)]))]
+    with pytest.raises(Exception, match="vector"):
+        client.batch_update_points(name, batch, wait=False)
+    client.batch_update_points(name, batch, wait=False)
+    assert client.retrieve(name, [900])
+
+
 def test_mirrored_writes_reach_both_sides_until_finalised(qdrant, app):
     client, source = CompressedQdrantClient(qdrant.client), qdrant.at("docs")
     docs = CompressedCollection.migrate(source, qdrant.at("small"), k=32, mirror=True)

@@ -185,6 +185,9 @@ def test_what_cannot_be_translated_is_named(app):
             call()
     by_payload = client.query_points(name, models.FormulaQuery(formula="n"), prefetch=prefetch)
     assert by_payload.points[0].score == by_payload.points[0].payload["n"]
+    product = models.MultExpression(mult=[2.0, models.HasVectorCondition(has_vector="")])
+    doubled = client.query_points(name, models.FormulaQuery(formula=product), prefetch=prefetch)
+    assert doubled.points[0].score == 2
     with pytest.raises(InputError, match="16 dimensions"):
         client.query_points(name, DOCS[0, :16])
 

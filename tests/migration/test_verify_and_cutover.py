@@ -2,6 +2,7 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CheckFailed, CompressedCollection, CompressedQdrantClient, InputError
+from eigentrim.stores.qdrant.aliases import AliasTable
 from eigentrim.stores.qdrant.target import QdrantTarget
 from tests.support.data import aliases, dump, embeddings, fill, labelled, point_alias
 
@@ -109,6 +110,28 @@ def test_cutover_refuses_while_writers_are_not_paused(qdrant, docs):
 
     with pytest.raises(CheckFailed, match="Pause the writers"):
         docs.cutover(qdrant.at("docs"), qdrant.name("app"), progress=keep_writing)
+
+
+def test_a_write_that_slips_past_the_last_comparison_is_reported(qdrant, docs, monkeypatch):
+    move = AliasTable.point
+
+    def write_then_move(table, alias, collection):
+        qdrant.client.upsert(alias, [point(999, 1)])
+        move(table, alias, collection)
+
+    monkeypatch.setattr(AliasTable, "point", write_then_move)
+    with pytest.raises(CheckFailed, match=r"alias is moved.*missing from the target: 999"):
+        docs.cutover(qdrant.at("docs"), qdrant.name("app"))
+
+
+def test_a_replaced_target_with_writes_of_its_own_is_not_left_behind(qdrant, docs):
+    app = qdrant.name("app")
+    docs.cutover(qdrant.at("docs"), app)
+    CompressedQdrantClient(qdrant.client).upsert(app, [point(4242, 0)])
+    other = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("other"), k=32)
+    with pytest.raises(CheckFailed, match=r"would be left behind.*4242"):
+        other.cutover(qdrant.at("docs"), app, replaces=qdrant.name("small"))
+    assert aliases(qdrant.client)[app] == qdrant.name("small")
 
 
 def test_sync_writes_deletes_and_repeats_if_the_source_moved(qdrant, docs, monkeypatch):

@@ -179,7 +179,7 @@ def migrate(
         with collection:
             fields = collection.info()
         if collection.pass_seconds and "mirrored" in fields and not fields["mirrored"]:
-            fields["pause_seconds"] = round(2 * collection.pass_seconds) + 2
+            fields["pause_seconds"] = round(3 * collection.pass_seconds) + 2
         output.print_fields(fields, as_json)
     elif as_json:
         output.print_json(preview)

@@ -13,6 +13,7 @@ Arguments = dict[str, Any]
 _FILTERS = ("query_filter", "scroll_filter", "count_filter", "facet_filter", "update_filter")
 _SHAPES: dict[str, Any] = {
     **dict.fromkeys(_FILTERS, models.Filter),
+    "query": models.Query,
     "prefetch": models.Prefetch,
     "requests": models.QueryRequest,
     "update_operations": models.UpdateOperation,
@@ -49,7 +50,7 @@ def as_models(arguments: Arguments) -> Arguments:
 def with_vector_renamed(value: Any, rename: Callable[[str], str]) -> Any:
     """`value` with every `has_vector` condition renamed. What does not change is not copied."""
     if isinstance(value, list):
-        if not value or not isinstance(value[0], BaseModel | str):
+        if not any(issubclass(kind, BaseModel) for kind in set(map(type, value))):
             return value
         items = [with_vector_renamed(item, rename) for item in value]
         return items if any(a is not b for a, b in zip(items, value, strict=True)) else value

@@ -14,6 +14,8 @@ from greenlet import getcurrent, greenlet
 
 T = TypeVar("T")
 
+_LOOP = contextvars.ContextVar[asyncio.AbstractEventLoop]("loop")
+
 
 async def run_plain(function: Callable[[], T]) -> T:
     worker = greenlet(function)
@@ -38,7 +40,20 @@ def wait_for(awaitable: Awaitable[T]) -> T:
 
 
 def in_thread(function: Callable[[], T]) -> T:
-    return wait_for(asyncio.to_thread(function))
+    loop = asyncio.get_running_loop()
+
+    def run() -> T:
+        _LOOP.set(loop)
+        return function()
+
+    return wait_for(asyncio.to_thread(run))
+
+
+def from_thread(function: Any) -> Any:
+    """An async callback as a plain one for `in_thread`, which runs it on its own loop."""
+    if not inspect.iscoroutinefunction(function):
+        return function
+    return lambda: asyncio.run_coroutine_threadsafe(function(), _LOOP.get()).result()
 
 
 def at_once(coroutine: Any) -> Any:

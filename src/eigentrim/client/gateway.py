@@ -6,6 +6,8 @@ looked up first, and the request goes to the real collection.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from qdrant_client import models
@@ -14,18 +16,18 @@ from eigentrim.client import ordinary, reads, schema, surface
 from eigentrim.client.arguments import Arguments, as_models, filters_on_vectors, with_vector_renamed
 from eigentrim.client.bridge import Awaited
 from eigentrim.client.lifecycle import lifecycle
-from eigentrim.client.mirroring import Mirrors
+from eigentrim.client.mirroring import Mirror, Mirrors
 from eigentrim.client.queries import Options, QueryRewriter
 from eigentrim.client.routes import Route, Routes
-from eigentrim.client.uploads import as_upserts
+from eigentrim.client.uploads import upload
 from eigentrim.client.vectors import by_name, embedder
 from eigentrim.client.writes import VectorRewriter, touched
-from eigentrim.errors import InputError, UntranslatableError
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, WRITTEN, Layout, read_state
+from eigentrim.errors import EigentrimError, InputError, UntranslatableError
+from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, WRITTEN, Layout, is_unclaimed, read_state
 
 T = TypeVar("T")
 
-_WITH_VECTORS = ("upsert", "update_vectors", "delete_vectors")
+_WITH_VECTORS = ("upsert", "update_vectors", "delete_vectors", "batch_update_points")
 
 
 class Gateway:
@@ -39,7 +41,8 @@ class Gateway:
         """`finish` gets the results of an async client's coroutines, and `blocking` runs work
         that waits on a connection of its own."""
         self._wrapped, self._finish = client, finish
-        self.client = client = client if finish is None else Awaited(client, finish)
+        client = client if finish is None else Awaited(client, finish)
+        self.client: Any = client
         self._options, self._blocking = options, blocking
         self.routes, self._mirrors, self._embed = Routes(client), Mirrors(client), embedder(client)
         self._claimed: set[tuple[str, str]] = set()
@@ -94,23 +97,21 @@ class Gateway:
             raise error
         self.forget()
 
-    def _renamed(self, arguments: Arguments, collection: str) -> tuple[Arguments, Layout | None]:
-        """For filters on a vector's name, which are worth a fresh look at the collection."""
-        layout = self.routes.load(collection)[1]
+    def _laid_out(self, arguments: Arguments, filtered: bool) -> tuple[Arguments, Layout | None]:
+        """A filter on a vector's name is renamed, and is worth a fresh look at the collection."""
+        if not filtered:
+            return arguments, self.routes.layout(arguments["collection_name"])
+        layout = self.routes.load(arguments["collection_name"])[1]
         if layout is not None:
             arguments = {k: with_vector_renamed(v, layout.renamed) for k, v in arguments.items()}
         return arguments, layout
 
     def _read(self, method: str, arguments: Arguments) -> Any:
-        name = given = arguments["collection_name"]
-        filtered = filters_on_vectors(arguments)
+        given, filtered = arguments["collection_name"], filters_on_vectors(arguments)
         if filtered or reads.selects_by_name(arguments):
-            name = self.routes.route(name, fresh=True).collection
-            arguments = {**arguments, "collection_name": name}
-        if filtered:
-            arguments, layout = self._renamed(arguments, name)
-        else:
-            layout = self.routes.layout(name)
+            real = self.routes.route(given, fresh=True).collection
+            arguments = {**arguments, "collection_name": real}
+        arguments, layout = self._laid_out(arguments, filtered)
         rewriter = QueryRewriter(
             layout, self._options, self._embed, self.routes.layout, self._look_up, given
         )
@@ -129,53 +130,68 @@ class Gateway:
         return by_name(found[0].vector)[vector]
 
     def _write(self, method: str, arguments: Arguments) -> Any:
-        filtered = filters_on_vectors(arguments)
+        filtered, given = filters_on_vectors(arguments), arguments["collection_name"]
         # The server drops a bad write that is not awaited, and keeps the start of a bad batch.
         unawaited = method in _WITH_VECTORS and not arguments.get("wait", True)
         pinned = filtered or unawaited or method in ("batch_update_points", "delete_vectors")
-        route = self.routes.route(arguments["collection_name"], fresh=pinned)
+        route = self.routes.route(given, fresh=pinned)
         if route.mirrors and (mirrors := self._blocking(lambda: self._mirrors.of(route.mirrors))):
-            for mirror in mirrors:
-                name = mirror.target.layout.vector
-                keeping = VectorRewriter(name, mirror.originals, self._embed, [name])
-                arguments = self._blocking(lambda k=keeping, a=arguments: k.call(method, a))  # type: ignore[misc]
-            changes = list(touched(method, arguments))
-            to_source = {"collection_name": mirrors[0].source.collection, "wait": True}
-            result = getattr(self.client, method)(**{**arguments, **to_source})
-            self._blocking(lambda: [mirror.follow(changes) for mirror in mirrors])
-            return result
-        if pinned:
-            arguments = {**arguments, "collection_name": route.collection}
-        if filtered:
-            arguments, layout = self._renamed(arguments, route.collection)
-        else:
-            layout = self.routes.layout(route.collection)
+            return self._write_mirrored(method, arguments, mirrors)
+        real = {**arguments, "collection_name": route.collection}
+        arguments, layout = self._laid_out(real, filtered)
         if layout is not None:
             arguments = VectorRewriter.compressing(layout, self._embed).call(method, arguments)
             self._claim(route, layout)
             if unawaited:
                 arguments["wait"] = True
+        arguments["collection_name"] = route.collection if pinned else given
         return getattr(self.client, method)(**arguments)
+
+    def _write_mirrored(self, method: str, arguments: Arguments, mirrors: list[Mirror]) -> Any:
+        changes = list(touched(method, arguments))
+
+        def prepared(call: Arguments = arguments) -> Arguments:
+            for mirror in mirrors:
+                mirror.require_followable(changes)
+                name = mirror.target.layout.vector
+                call = VectorRewriter(name, mirror.originals, self._embed, [name]).call(
+                    method, call
+                )
+            return {**call, "collection_name": mirrors[0].source.collection, "wait": True}
+
+        def follow() -> None:
+            for mirror in mirrors:
+                self._blocking(partial(mirror.follow, changes))
+
+        call = self._blocking(prepared)
+        try:
+            result = getattr(self.client, method)(**call)
+        except Exception:
+            with suppress(EigentrimError):  # Qdrant applies what it can before it reports a failure
+                follow()
+            raise
+        follow()
+        return result
 
     def _claim(self, route: Route, layout: Layout) -> None:
         """Outside a cut-over, record that the target has writes that no pass may undo."""
         if route.aliased or (route.collection, layout.stored) in self._claimed:
             return
         info = self.client.get_collection(route.collection)
-        phase = read_state(info, route.collection).phase
-        if phase == "copying":
+        state = read_state(info, route.collection)
+        if state.phase == "copying":
             raise InputError(f"the migration into {route.collection!r} has not finished")
-        if phase != "live" and not info.config.metadata.get(WRITTEN):
+        if is_unclaimed(info, state):
             self.client.update_collection(route.collection, metadata={WRITTEN: True})
         self._claimed.add((route.collection, layout.stored))
 
     def _upload(self, method: str, arguments: Arguments) -> None:
+        """An upload may outlast a cut-over, so behind an alias each batch finds its own way."""
         route = self.routes.route(arguments["collection_name"], fresh=True)
-        if route.mirrors or self.routes.load(route.collection)[1]:
-            for upsert in as_upserts(method, arguments):
-                self.call("upsert", upsert)
+        if route.aliased or route.mirrors or self.routes.load(route.collection)[1]:
+            upload(method, arguments, lambda upsert: self.call("upsert", upsert))
         else:
-            getattr(self.client, method)(**{**arguments, "collection_name": route.collection})
+            getattr(self.client, method)(**arguments)
 
     def _change_schema(self, method: str, arguments: Arguments) -> Any:
         """Under a mirror, the source and its targets all get the change."""

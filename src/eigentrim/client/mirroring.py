@@ -1,14 +1,16 @@
 """Writes during a mirrored migration: the original goes to the source, and `sync` follows."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from qdrant_client import models
 
 from eigentrim.arrays import Floats, lengths
 from eigentrim.client.arguments import with_vector_renamed
+from eigentrim.client.bridge import from_thread
 from eigentrim.client.writes import Touched
 from eigentrim.errors import UntranslatableError
 from eigentrim.ids import PointId, as_id
@@ -52,23 +54,31 @@ class Mirror:
                 )
         return {layout.vector: vectors}
 
+    def require_followable(self, changes: Iterable[Touched]) -> None:
+        """Strict mode may allow a filter in a write, yet refuse the scroll that follows it."""
+        if self.target.layout.strict:
+            for change in changes:
+                next(self._matching(change.where, None), None)
+
+    def _matching(self, where: models.Filter | None, key: ShardKey) -> Iterator[PointId]:
+        if where is not None:
+            where = with_vector_renamed(where, self.target.layout.renamed)
+            for page, _ in self.target.points.pages(Slice(shard_key=key), False, False, where):
+                yield from (point.id for point in page)
+
     def follow(self, changes: Iterable[Touched]) -> None:
         by_key: dict[ShardKey, dict[PointId, None]] = defaultdict(dict)
         for ids, where, selector in changes:
-            # The target has not changed yet, so the filter still finds there what it matched.
-            where = with_vector_renamed(where, self.target.layout.renamed)
             for key in self._keys(selector):
                 by_key[key].update(dict.fromkeys(map(self._stored_id, ids)))
-                pages = (
-                    self.target.points.pages(Slice(shard_key=key), False, False, where)
-                    if where
-                    else ()
-                )
-                by_key[key].update(dict.fromkeys(point.id for page, _ in pages for point in page))
+                # The target has not changed yet, so the filter still finds there what it matched.
+                by_key[key].update(dict.fromkeys(self._matching(where, key)))
         for key, found in by_key.items():
             sync(self.source, self.target, list(found), key)
 
     def _stored_id(self, given: Any) -> PointId:
+        if isinstance(given, str) and given.startswith(("urn:uuid:", "{")):
+            given = given.removeprefix("urn:uuid:").strip("{}")
         return self.target.stored_id(as_id(given))
 
     def _keys(self, selector: Any) -> list[ShardKey]:
@@ -88,7 +98,8 @@ class Mirrors:
 
     @cached_property
     def connection(self) -> Connection:
-        connection = borrow(self._client)
+        provider = self._client.init_options.get("auth_token_provider")
+        connection = borrow(self._client, auth_token_provider=from_thread(provider))
         connection.patience = _PATIENCE
         return connection
 

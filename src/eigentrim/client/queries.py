@@ -47,16 +47,14 @@ class QueryRewriter:
     look_up: LookUp
     collection: str
 
-    def rewrite(self, stage: Stage, wanted: int) -> Rewritten:
+    def rewrite(self, stage: Stage, wanted: int, nested: bool = False) -> Rewritten:
         """`wanted` is how many points the stage must yield. Callers' objects are not changed."""
         stage, below = dict(stage), []
         if given := stage.get("prefetch"):
             prefetches = given if isinstance(given, list) else [given]
-            below = [self.rewrite(dict(p), p.limit or 10) for p in prefetches]
+            below = [self.rewrite(dict(p), p.limit or 10, True) for p in prefetches]
             stage["prefetch"] = [models.Prefetch.model_construct(**one.stage) for one in below]
         query = stage.get("query")
-        if isinstance(query, dict):
-            query = stage["query"] = models.Prefetch.model_validate({"query": query}).query
         kind = type(query).__name__
         if query is None or kind in surface.OTHER_QUERIES:
             if not self.options.native:
@@ -71,9 +69,9 @@ class QueryRewriter:
             self._resolve_lookup(stage, ours)
         if self.layout is None or not ours:
             return Rewritten(stage, None, False)
-        return self._project(stage, wanted, self.layout)
+        return self._project(stage, wanted, nested, self.layout)
 
-    def _project(self, stage: Stage, wanted: int, layout: Layout) -> Rewritten:
+    def _project(self, stage: Stage, wanted: int, nested: bool, layout: Layout) -> Rewritten:
         transform, query = layout.transform, stage["query"]
         scale = transform.point_scale
 
@@ -96,12 +94,15 @@ class QueryRewriter:
             or isinstance(query, INFERENCE)
             or (isinstance(query, models.NearestQuery) and query.mmr is None)
         )
-        if layout.full and self.options.oversampling and plain_nearest:
+        # The full copy has no graph, so strict mode may take a prefetch on it for an exact search.
+        forbidden = nested and layout.strict and layout.strict.search_allow_exact is False
+        rescorable = plain_nearest and not forbidden and not stage.get("lookup_from")
+        if layout.full and self.options.oversampling and rescorable:
             first = models.Prefetch.model_construct(
                 **projected,
                 prefetch=stage.get("prefetch"),
                 filter=stage.get("filter"),
-                limit=wanted * self.options.oversampling,
+                limit=layout.candidates(wanted, self.options.oversampling),
             )
             return Rewritten({**stage, "prefetch": [first], "using": layout.full}, None, False)
         stage |= projected

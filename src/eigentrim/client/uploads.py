@@ -1,10 +1,11 @@
 """Bulk uploads as a series of upserts, each of which can be retried and mirrored."""
 
 import uuid
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from itertools import count, islice, repeat
 from typing import Any
 
+import tenacity
 from qdrant_client import models
 
 from eigentrim.client.arguments import Arguments
@@ -13,14 +14,24 @@ from eigentrim.errors import InputError
 _PASSED_ON = ("collection_name", "shard_key_selector", "update_filter", "update_mode")
 
 
-def as_upserts(method: str, arguments: Arguments) -> Iterator[Arguments]:
+def upload(method: str, arguments: Arguments, upsert: Callable[[Arguments], Any]) -> None:
     size = arguments.get("batch_size", 64)
     if size < 1:
         raise InputError(f"batch_size must be at least 1, not {size}")
     points = iter(arguments["points"]) if method == "upload_points" else _points(arguments)
     shared = {name: arguments[name] for name in _PASSED_ON if name in arguments}
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_worth_retrying),
+        stop=tenacity.stop_after_attempt(arguments.get("max_retries", 3)),
+        wait=tenacity.wait_exponential(0.1, 5),
+        reraise=True,
+    )
     while batch := list(islice(points, size)):
-        yield {**shared, "points": batch}
+        retrying(upsert, {**shared, "points": batch})
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, ValueError)
 
 
 def _points(arguments: Arguments) -> Iterator[models.PointStruct]:

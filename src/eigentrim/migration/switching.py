@@ -1,9 +1,11 @@
 """Cut-over, rollback and the end of a mirror. None of them deletes or changes the source."""
 
+from dataclasses import replace
+
 from eigentrim.errors import CheckFailed, InputError
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import compare, lasting
-from eigentrim.migration.pair import Work, require_origin
+from eigentrim.migration.pair import Pair, Work, require_origin
 from eigentrim.migration.verifying import Verification, describe, verify
 from eigentrim.stores.base import Aliases, Searchable, Target
 
@@ -40,11 +42,19 @@ def cutover(
             raise CheckFailed(
                 f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
             )
+        if replaces is not None and previous is not None:
+            _require_nothing_left_behind(work, previous)
         if aliases.table().get(alias) != previous:
             raise CheckFailed(f"the alias {alias!r} was moved by someone else meanwhile")
         _note(target, phase="switching", alias=alias, previous=previous)
         aliases.point(alias, aliases.target)
         _note(target, phase="live")
+        late = _written_meanwhile(work)
+    if late:
+        raise CheckFailed(
+            f"the alias is moved, but writes came during the switch: {'; '.join(late)}. "
+            "Any that went to the source are only there; repeat those through the alias"
+        )
     return verification
 
 
@@ -69,7 +79,7 @@ def rollback(work: Work, force: bool) -> str | None:
                 "Repeat them in the source, or pass --force; the target is kept either way"
             )
         aliases.point(state.alias, back)
-        late = [] if lost or aliases.mirrored() else describe(lasting(work))
+        late = [] if lost else _written_meanwhile(work)
         if lost or late:
             target.mark_written()  # it now holds the only copy of something
         _note(target, phase="ready", alias=None, previous=None)
@@ -117,6 +127,27 @@ def _require_expected(work: Work, alias: str, previous: str | None, replaces: st
             f"the alias {alias!r} points at {previous!r}, not at the source; "
             f"if that is expected, and it has no writes of its own, pass --replaces {previous}"
         )
+
+
+def _require_nothing_left_behind(work: Work, replaced: str) -> None:
+    """Only an earlier target can be checked. Of any other collection we have the user's word."""
+    source, earlier = work.pair.source, work.pair.target.sibling(replaced)
+    if earlier is None or earlier.transform.input_dim != source.dim:
+        return
+    if found := describe(lasting(replace(work, pair=Pair(source, earlier)))):
+        raise CheckFailed(
+            f"{replaced!r} differs from the source, so its writes would be left behind: "
+            f"{'; '.join(found)}. Repeat them in the source, or roll it back with --force"
+        )
+
+
+def _written_meanwhile(work: Work) -> list[str]:
+    """Qdrant has no change feed, so a writer that was not paused shows only in another pass."""
+    if _aliases(work.pair.target).mirrored():
+        return []
+    if isinstance(source := work.pair.source, Searchable):
+        source.settle()
+    return describe(lasting(work))
 
 
 def _note(target: Target, **changes: object) -> None:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from eigentrim.errors import InputError, some
+from eigentrim.errors import InputError, some, warn
 from eigentrim.evaluation.quality import NDCG, Evaluation
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import Comparison, lasting
@@ -107,11 +107,16 @@ def _quality(work: Work, queries: LabeledQueries | None, keep: float | None) -> 
     work.progress("Measuring search quality", 0, 0)
     description = filtered = None
     if isinstance(source, Searchable):
-        evaluation = evaluate_live(target, source, queries)
-        if target.aliases is not None and (selective := source.selective_filter()):
+        selection = None if target.aliases is None else source.selective_filter()
+        if selection:
             few = LabeledQueries(queries.vectors[:_FILTERED_QUERIES])
-            description = selective[0]
-            filtered = evaluate_live(target, source, few, selective[1]).agreement
+            evaluation = evaluate_live(target, source, few, selection.where)
+            description, filtered = selection.description, evaluation.agreement
+        if selection and selection.required:
+            warn(f"strict mode limits searches, so quality is agreement within {description}")
+            keep = None if queries.qrels else keep  # it was meant for nDCG@10
+        else:
+            evaluation = evaluate_live(target, source, queries)
     else:
         evaluation = evaluate(target, source, queries, work.progress)
     ndcg = evaluation.metrics.get(NDCG)

@@ -19,6 +19,13 @@ class Hit(NamedTuple):
     payload: dict[str, Any]
 
 
+class Selection(NamedTuple):
+    description: str
+    where: Any
+    required: bool
+    """The collection refuses to be searched without such a filter."""
+
+
 class Source(Protocol):
     """Original vectors. A source is only ever read. `full` adds payloads and other vectors."""
 
@@ -60,8 +67,8 @@ class Searchable(Protocol):
 
     def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]: ...
 
-    def selective_filter(self) -> tuple[str, Any] | None:
-        """A filter that few points pass, with its description."""
+    def selective_filter(self) -> Selection | None:
+        """A filter that few points pass."""
 
     def settle(self) -> None:
         """Wait until every accepted write can be read."""
@@ -130,6 +137,9 @@ class Target(Index, Protocol):
     def differences(self, batch: Batch) -> list[Difference]: ...
 
     def ids(self) -> Iterator[list[PointId]]: ...
+
+    def sibling(self, name: str) -> "Target | None":
+        """Another compressed collection on the same server, if `name` is one."""
 
     def setting_differences(self, source: Source) -> list[str]: ...
 

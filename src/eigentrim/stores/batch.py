@@ -106,17 +106,17 @@ def as_json_values(payload: Payload, point_id: PointId) -> dict[str, Any]:
 def same_payload(a: Payload, b: Payload) -> bool:
     if not isinstance(a, dict) and a == b:
         return True
-    return _same_value(unpacked(a), unpacked(b))
+    return same_value(unpacked(a), unpacked(b))
 
 
-def _same_value(a: Any, b: Any) -> bool:
+def same_value(a: Any, b: Any) -> bool:
     """Equality in which 1, 1.0 and True differ, but Qdrant's last-digit float drift does not."""
     if type(a) is not type(b):  # Qdrant's JSON has no NaN or infinity, and holds null for them
         return b is None and isinstance(a, float) and not math.isfinite(a)
     if isinstance(a, dict):
-        return a.keys() == b.keys() and all(_same_value(value, b[key]) for key, value in a.items())
+        return a.keys() == b.keys() and all(same_value(value, b[key]) for key, value in a.items())
     if isinstance(a, list):
-        return len(a) == len(b) and all(map(_same_value, a, b))
+        return len(a) == len(b) and all(map(same_value, a, b))
     if isinstance(a, float):
         return math.isclose(a, b, rel_tol=1e-15) or (math.isnan(a) and math.isnan(b))
     return bool(a == b)

@@ -51,6 +51,9 @@ class FaissTarget(FaissIndex):
     def ids(self) -> Iterator[list[PointId]]:
         return self._records.ids()
 
+    def sibling(self, name: str) -> None:
+        return None
+
     def setting_differences(self, source: Source) -> list[str]:
         return []
 

@@ -21,7 +21,7 @@ from eigentrim.stores.codecs import (
     widest,
 )
 from eigentrim.stores.qdrant.connection import Connection
-from eigentrim.stores.qdrant.settings import DISTANCES
+from eigentrim.stores.qdrant.settings import DISTANCES, strict_mode
 from eigentrim.transform import Transform
 
 OVERSAMPLING = 4
@@ -157,7 +157,7 @@ def search_params(
 
 
 def _allowed(info: models.CollectionInfo, limit: str, wanted: float) -> float:
-    return min(wanted, getattr(info.config.strict_mode_config, limit, None) or wanted)
+    return min(wanted, getattr(strict_mode(info), limit, None) or wanted)
 
 
 def _oversampling(kind: _Kind) -> int:

@@ -173,12 +173,13 @@ def connect(options: dict[str, Any], grpc_port: int | None, patience: float) -> 
     )
 
 
-def borrow(client: QdrantClient) -> Connection:
+def borrow(client: QdrantClient, **changes: Any) -> Connection:
     """Use a caller's client. A server gets a connection of our own, with the same options."""
     given = Connection(client)
     if given.embedded:
         return given
-    options = {**given.options, "grpc_options": dict(given.options.get("grpc_options") or {})}
+    options = {**given.options, **changes}
+    options["grpc_options"] = dict(options.get("grpc_options") or {})
     chosen = options.get("prefer_grpc") or options["grpc_port"] != 6334
     return connect(options, options["grpc_port"] if chosen else None, PATIENCE)
 

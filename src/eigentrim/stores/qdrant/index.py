@@ -56,7 +56,9 @@ class QdrantIndex:
         for query, original in zip(projected.tolist(), queries, strict=True):
             request: dict[str, Any] = {"query": query, **shared}
             if layout.full is not None:
-                first = models.Prefetch(**request, limit=limit * codecs.OVERSAMPLING)
+                first = models.Prefetch(
+                    **request, limit=layout.candidates(limit, codecs.OVERSAMPLING)
+                )
                 request = {"prefetch": first, "query": original.tolist(), "using": layout.full}
             requests.append(models.QueryRequest(**request, limit=limit, with_payload=True))
         found = self.points.search(requests)
@@ -98,12 +100,12 @@ class QdrantIndex:
                 f"{self.name!r} mirrors its source, which must get every write; "
                 "write through CompressedQdrantClient, or finalise the migration"
             )
-        if self.state.phase != "live" and not self.written:
+        if keys.is_unclaimed(self.info, self.state):
             self.mark_written()
 
     @property
     def written(self) -> bool:
-        return bool((self.info.config.metadata or {}).get(keys.WRITTEN))
+        return keys.is_written(self.info)
 
     def mark_written(self) -> None:
         self._update(metadata={keys.WRITTEN: True})
@@ -150,7 +152,7 @@ class QdrantIndex:
 
     def _refresh(self) -> None:
         self.info = self.connection.call(self.connection.client.get_collection, self.name)
-        self.state = read_state(self.info, self.name)
+        self.state, self.layout = read_state(self.info, self.name), self.layout.under(self.info)
 
     def _update(self, **changes: Any) -> None:
         self.points.fence()

@@ -1,7 +1,7 @@
 """How a compressed collection is laid out in Qdrant: its vector names and its metadata."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from eigentrim.errors import InputError
 from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
 from eigentrim.stores.codecs import Codec, require_half_range
 from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant.settings import strict_mode
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 from eigentrim.transform.record import FORMAT, sealed, unsealed
@@ -52,6 +53,7 @@ class Layout:
     vector: str
     codec: Codec
     quantisation: models.QuantizationSearchParams | None = None
+    strict: models.StrictModeConfigOutput | None = None
 
     @cached_property
     def stored(self) -> str:
@@ -69,6 +71,16 @@ class Layout:
 
     def renamed(self, name: str) -> str:
         return self.stored if name == self.vector else name
+
+    def under(self, info: models.CollectionInfo) -> Self:
+        """With the limits that the collection has now."""
+        rescoring = codecs.rescoring(self.codec, info)
+        return replace(self, quantisation=rescoring, strict=strict_mode(info))
+
+    def candidates(self, wanted: int, oversampling: int) -> int:
+        """How many points to rescore."""
+        cap = self.strict and self.strict.max_query_limit
+        return min(wanted * oversampling, cap or wanted * oversampling)
 
     def search_params(self, given: models.SearchParams | None) -> models.SearchParams | None:
         """An application's settings, with the rescoring that coarse codes need."""
@@ -118,7 +130,7 @@ class Layout:
         if None in parts:
             raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
         transform = Transform.from_json("".join(map(str, parts)), what)
-        layout = cls(transform, header.vector, header.codec, codecs.rescoring(header.codec, info))
+        layout = cls(transform, header.vector, header.codec).under(info)
         vectors = info.config.params.vectors
         if not isinstance(vectors, dict) or layout.stored not in vectors:
             raise InputError(f"{what} belongs to other vectors than that collection holds")
@@ -128,6 +140,15 @@ class Layout:
 def read_state(info: models.CollectionInfo, name: str) -> State:
     text = (info.config.metadata or {}).get(STATE, "")
     return unsealed(State, text, f"the migration state of {name!r}")
+
+
+def is_written(info: models.CollectionInfo) -> bool:
+    return bool((info.config.metadata or {}).get(WRITTEN))
+
+
+def is_unclaimed(info: models.CollectionInfo, state: State) -> bool:
+    """Whether a later pass would still feel free to undo a user's write."""
+    return state.phase != "live" and not is_written(info)
 
 
 def qdrant_id(point_id: PointId, as_spelled: bool = False) -> PointId:

@@ -191,7 +191,8 @@ class Points:
             return False
         try:
             request = grpc.ScrollPoints(collection_name=self.name, limit=1)
-            by_grpc = self.connection.grpc_client.grpc_points.Scroll(request, timeout=3).result
+            scroll = self.connection.grpc_client.grpc_points.Scroll
+            by_grpc = self.connection.call(scroll, request, timeout=3).result
         except RpcError:
             return False
         by_rest = self.connection.call(self._client.scroll, self.name, limit=1)[0]

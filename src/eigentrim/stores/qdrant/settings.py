@@ -25,6 +25,12 @@ def dense_vectors(info: models.CollectionInfo) -> dict[str, models.VectorParams]
     return dict(vectors) if isinstance(vectors, dict) else {"": vectors}
 
 
+def strict_mode(info: models.CollectionInfo) -> models.StrictModeConfigOutput | None:
+    """Its limits, if they are in force."""
+    strict = info.config.strict_mode_config
+    return strict if strict and strict.enabled else None
+
+
 def other_vectors(info: models.CollectionInfo, *left_out: str) -> dict[str, models.VectorParams]:
     """The collection's quantisation moves onto these, so that it spares the compressed vector."""
     shared = info.config.quantization_config
@@ -76,12 +82,13 @@ def final(info: models.CollectionInfo) -> dict[str, Any]:
     config = info.config
     optimizers = _set(DEFAULT_INDEXING) | _set(config.optimizer_config)
     strict = config.strict_mode_config.model_dump() if config.strict_mode_config else {}
-    fan_out = {k: v for k, v in _set(config.params).items() if k in _AFTER_CREATION}
+    changeable = models.CollectionParamsDiff.model_fields
+    params = {k: v for k, v in _set(config.params).items() if k in changeable}
     return {
         "optimizers_config": models.OptimizersConfigDiff(**optimizers),
         "hnsw_config": models.HnswConfigDiff(**_set(config.hnsw_config)),
         "strict_mode_config": models.StrictModeConfig.model_validate(strict or {"enabled": False}),
-        "collection_params": models.CollectionParamsDiff(**fan_out) if fan_out else None,
+        "collection_params": models.CollectionParamsDiff(**params),
     }
 
 
@@ -110,6 +117,7 @@ def comparable(
             {
                 **creation(info),
                 **final(info),
+                "collection_params": {n: getattr(info.config.params, n) for n in _AFTER_CREATION},
                 "vectors": other_vectors(info, *compressed),
                 "payload index": payload_indexes(info),
                 "shards of key": {repr(key): shards for key, (shards, _) in keys.items()},

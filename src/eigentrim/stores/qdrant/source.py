@@ -1,7 +1,8 @@
 """A Qdrant collection as a source."""
 
+import heapq
+import random
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,17 +14,19 @@ from eigentrim.arrays import Floats, require_dim
 from eigentrim.errors import CheckFailed, InputError, some, warn
 from eigentrim.ids import PointId
 from eigentrim.scores import Metric
-from eigentrim.stores.base import Hit
+from eigentrim.stores.base import Hit, Selection
 from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import footprint_of, search_params
 from eigentrim.stores.qdrant.connection import Connection, NotFound
+from eigentrim.stores.qdrant.filters import selective_filter
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
 from eigentrim.stores.qdrant.points import Names, Points
 
 _CUTS_PER_SLICE = 8
+_FILTER_SAMPLE = 512
 _FETCH_VALUES = 1 << 21
 _SETTLE_SECONDS = 600
 
@@ -103,13 +106,26 @@ class QdrantSource:
         for page in pages:
             yield as_batch(page, self.vector, self.dim, part.shard_key).with_vectors()
 
-    def _random(self, size: int, key: ShardKey, vectors: Names) -> Iterator[list[Point]]:
+    def _random(
+        self, size: int, key: ShardKey, vectors: Names, payload: bool = False
+    ) -> Iterator[list[Point]]:
         """`size` draws. Requests are independent, so repeats between them are left out."""
+        if self.info.config.optimizer_config.prevent_unoptimized:
+            ids = self._reservoir(size, key)
+            for at in range(0, len(ids), step := _FETCH_VALUES // self.dim):
+                yield self.points.retrieve(ids[at : at + step], key, vectors, payload)
+            return
         seen: set[PointId] = set()
-        while size > 0 and (page := self.points.random(size, key, vectors, False)):
+        while size > 0 and (page := self.points.random(size, key, vectors, payload)):
             size -= len(page)
             yield [point for point in page if point.id not in seen]
             seen.update(point.id for point in page)
+
+    def _reservoir(self, size: int, key: ShardKey) -> list[PointId]:
+        """Random ids from a pass over all: Qdrant 1.19 cannot sample where it defers points."""
+        pages = self.points.pages(Slice(shard_key=key), False, False)
+        ids, rng = (point.id for page, _ in pages for point in page), random.Random()
+        return heapq.nsmallest(size, ids, key=lambda _: rng.random())
 
     def fetch(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False
@@ -135,27 +151,10 @@ class QdrantSource:
             for points in self.points.search(requests)
         ]
 
-    def selective_filter(self) -> tuple[str, Any] | None:
-        """The rarest sampled value of an indexed field; of any field, if none is indexed."""
-        indexed = set(self.info.payload_schema)
-        strict = self.info.config.strict_mode_config
-        if not indexed and strict and strict.enabled:
-            return None
-        drawn = [self.points.random(256, None, False, True) for _ in range(2)]
-        seen = Counter(
-            (field, value)
-            for page in drawn
-            for point in page
-            for field, value in _matchable(unpacked(point.payload))
-            if field in indexed or not indexed
-        )
-        # A value seen twice is unlikely to be unique, which would make the check trivial.
-        repeated = [pair for pair, times in seen.items() if times > 2]
-        if not repeated:
-            return None
-        field, value = min(repeated, key=seen.__getitem__)
-        condition = models.FieldCondition(key=field, match=models.MatchValue(value=value))
-        return f"{field} = {value!r}", models.Filter(must=[condition])
+    def selective_filter(self) -> Selection | None:
+        drawn = self._random(_FILTER_SAMPLE, None, vectors=False, payload=True)
+        payloads = (unpacked(point.payload) for page in drawn for point in page)
+        return selective_filter(self.info, self.params, payloads)
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS
@@ -178,16 +177,6 @@ class QdrantSource:
 
     def close(self) -> None:
         self.connection.close()
-
-
-def _matchable(payload: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in payload.items():
-        if not key.replace("-", "_").isidentifier():  # other keys have a meaning in a JSON path
-            continue
-        if isinstance(value, dict):
-            yield from _matchable(value, f"{prefix}{key}.")
-        elif isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**63):
-            yield prefix + key, value
 
 
 def _choose(

@@ -9,7 +9,7 @@ from qdrant_client import models
 from eigentrim.errors import CheckFailed, EigentrimError
 from eigentrim.ids import PointId
 from eigentrim.stores.base import Source
-from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, unpacked
+from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, same_value, unpacked
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.differences import differences
@@ -43,7 +43,9 @@ class QdrantTarget(QdrantIndex):
             yield
             return
         if isinstance(source, QdrantSource):
-            final = {**settings.final(source.info), "metadata": settings.user_metadata(source.info)}
+            stale = dict.fromkeys(settings.user_metadata(self.info))  # None removes a key
+            metadata = stale | settings.user_metadata(source.info)
+            final = {**settings.final(source.info), "metadata": metadata}
         else:
             final = {"optimizers_config": settings.DEFAULT_INDEXING}
         try:
@@ -59,12 +61,16 @@ class QdrantTarget(QdrantIndex):
             raise
         if bulk or self.setting_differences(source):
             self._update(**final)
+            self._refresh()
 
     def _match_keys_and_indexes(self, source: QdrantSource) -> None:
         for key, (shards, replicas) in source.shard_keys.items():
             if key is not None:
                 self.connection.call(self._add_key, key, shards, replicas)
         client = self.connection.client
+        for key in self.shard_keys().keys() - source.shard_keys.keys():
+            if key is not None:
+                self.connection.call(client.delete_shard_key, self.name, key)
         present, wanted = map(settings.payload_indexes, (self.info, source.info))
         for field in present.keys() - wanted.keys():
             self.connection.call(client.delete_payload_index, self.name, field)
@@ -108,6 +114,11 @@ class QdrantTarget(QdrantIndex):
         for points, _ in self.points.pages(Slice(), False, True):
             yield [original_id(point.id, unpacked(point.payload)) for point in points]
 
+    def sibling(self, name: str) -> "QdrantTarget | None":
+        info = self.connection.call(self.connection.client.get_collection, name)
+        layout = keys.Layout.read(info, name)
+        return None if layout is None else QdrantTarget(self.connection, name, name, layout, info)
+
     def setting_differences(self, source: Source) -> list[str]:
         if not isinstance(source, QdrantSource) or self.connection.embedded:
             return []
@@ -119,7 +130,7 @@ class QdrantTarget(QdrantIndex):
         return [
             f"{name}: {wanted.get(name)!r} in the source, {actual.get(name)!r} in the target"
             for name in sorted(names)
-            if wanted.get(name) != actual.get(name)
+            if not same_value(wanted.get(name), actual.get(name))
         ]
 
     def await_index(self) -> None:
