@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from qdrant_client import models
 
-from eigentrim import CheckFailed, CompressedCollection, StoreError, Transform
-from eigentrim.stores.qdrant import lease
+from eigentrim import CheckFailed, CompressedCollection, InputError, StoreError, Transform
+from eigentrim.stores.qdrant import layout, lease, place
 from tests.support.data import embeddings, fill
 from tests.support.proxies import flaky, rest_proxy
 from tests.support.servers import Process, free_port
@@ -105,6 +105,28 @@ def test_a_second_run_is_refused_while_the_first_lives(server, names, source, mo
     CompressedCollection.migrate(source, server.at(names("small")), k=24, progress=run_again)
     assert refused
     assert_equal(server, names)
+
+
+def test_a_half_made_target_is_replaced_unless_another_run_finishes_it(
+    server, names, source, monkeypatch
+):
+    def migrate(**more):
+        return CompressedCollection.migrate(source, server.at(names("small")), k=24, **more)
+
+    def finish_and_write(stage, done, total):
+        if stage == "Training":
+            migrate().upsert([77_777], embeddings(1))
+
+    monkeypatch.setattr(place, "_INCOMPLETE_WAITS", 1)
+    with monkeypatch.context() as cut_off:
+        whole = layout.Layout.metadata
+        cut_off.setattr(layout, "_PART_CHARACTERS", 1000)
+        cut_off.setattr(layout.Layout, "metadata", lambda self: whole(self)[:-1])
+        with pytest.raises(StoreError, match="was not stored"):
+            migrate()
+    with pytest.raises(InputError, match="is live"):
+        migrate(progress=finish_and_write)
+    assert server.client().retrieve(names("small"), [77_777])
 
 
 def test_a_run_that_lost_its_lease_stops_and_a_dead_lease_expires(

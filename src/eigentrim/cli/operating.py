@@ -113,8 +113,12 @@ def finalise(
     force: arg.Force = False,
     ray: arg.Ray = None,
     grpc_port: arg.GrpcPort = None,
+    as_json: arg.Json = False,
 ) -> None:
     """End mirroring, after which writes go only where the alias points."""
     with _opened(arg.both_sides(None, target, grpc_port, None)[1], ray) as (docs, how):
         docs.finalise(force=force, **how)
-    print("Mirroring has ended. Both collections are kept.")
+    if as_json:
+        output.print_json({"mirrored": False})
+    else:
+        print("Mirroring has ended. Both collections are kept.")

@@ -6,13 +6,14 @@ from itertools import compress
 import numpy as np
 
 from eigentrim.arrays import lengths
+from eigentrim.evaluation.metrics import DEPTH
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
 from eigentrim.scores import Metric
 
 SPARE = 5
 """Extra hits to ask for, so that a ranking is still deep enough without its self-matches."""
-_HEAD = 10 + SPARE
+_HEAD = DEPTH + SPARE
 _SAME = 1e-3
 
 

@@ -7,8 +7,9 @@ from eigentrim.executors import Executor
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import compare
 from eigentrim.migration.copying import copy
-from eigentrim.migration.pair import origin_of, require_origin, work_on
-from eigentrim.planning.fitting import coder_for, fit_for_store, prepare, recipe_at, suited
+from eigentrim.migration.pair import on_one_server, origin_of, require_origin, work_on
+from eigentrim.planning.coding import coder_for
+from eigentrim.planning.fitting import fit_for_store, prepare, recipe_at, suited
 from eigentrim.planning.plan import Plan
 from eigentrim.planning.planner import make_plan
 from eigentrim.planning.request import Request
@@ -57,7 +58,7 @@ class Job:
         codec = place.codecs.checked(
             self.request.codec_named(self.request.codec or "flat"), source.count
         )
-        if self.mirror and not origin_of(source, place.address).same_server:
+        if self.mirror and not on_one_server(source, place.address):
             raise InputError("--mirror needs the source and the target on one Qdrant server")
         return place.check(source, codec)
 
@@ -76,13 +77,12 @@ class Job:
                 raise InputError(f"the plan is for {given.store}; plan with store={codecs.store!r}")
             return given.transform, given.fitted.coder
         codec = codecs.checked(request.codec_named(request.codec or "flat"), source.count)
-        pooled = codec.name not in ("flat", "fp16")
         if transform is not None:
             return transform, coder_for(
                 transform, codec, codecs, source, self.queries, self.progress
             )
         k = request.k or 0
-        fitter = prepare(source, request, self.queries, pooled, self.executor, self.progress)
+        fitter = prepare(source, request, self.queries, codec.trained, self.executor, self.progress)
         recipe, reason = recipe_at(k, request, fitter, self.progress)
         self.progress("Training", 0, 0)
         return fit_for_store(

@@ -66,14 +66,16 @@ def origin_of(source: Source, target_address: str | None) -> Origin:
     return Origin(
         collection=source.collection,
         vector=source.vector,
-        same_server=source.address is not None and _plain(source.address) == _plain(target_address),
+        same_server=on_one_server(source, target_address),
         count=source.count,
         witnesses=tuple(witnesses[:_WITNESSES]),
     )
 
 
-def _plain(address: str | None) -> str:
-    return (address or "").replace("localhost:", "127.0.0.1:")
+def on_one_server(source: Source, target_address: str | None) -> bool:
+    addresses = (source.address, target_address)
+    plain = {str(address).replace("localhost:", "127.0.0.1:") for address in addresses}
+    return source.address is not None and len(plain) == 1
 
 
 def require_fits(source: Source, target: Target) -> None:

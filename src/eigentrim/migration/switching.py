@@ -16,7 +16,6 @@ def cutover(
     """Run the last pass, verify, and point the alias at the target. None if it already does."""
     source, target = work.pair.source, work.pair.target
     aliases = _aliases(target)
-
     require_origin(source, target)
     with target.exclusive():
         if target.state.phase == "copying":

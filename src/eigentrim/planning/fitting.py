@@ -4,21 +4,20 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from eigentrim.arrays import unit
 from eigentrim.errors import InputError
 from eigentrim.executors import Executor, Threads
 from eigentrim.labels import LabeledQueries, as_queries
 from eigentrim.planning.calibration import calibrated
 from eigentrim.planning.choice import choose_recipe, compares, plain_recipe
+from eigentrim.planning.coding import with_codec
 from eigentrim.planning.recipes import Fitter, Recipe
 from eigentrim.planning.request import Request
 from eigentrim.planning.survey import FEW_ROWS, pool_rows, survey
-from eigentrim.planning.trials import Trials, training_for, with_codec
+from eigentrim.planning.trials import Trials
 from eigentrim.planning.workload import gather
 from eigentrim.progress import Progress, silent
-from eigentrim.stores.base import Source, sample_all
+from eigentrim.stores.base import Source
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.locations import open_source
 from eigentrim.transform import Transform
@@ -110,20 +109,3 @@ def fit_for_store(
     if recipe.coarse:
         reason += f" γ is {transform.gamma:.2f}, to suit a code of few bits."
     return finished(transform, reason, fitter), coder
-
-
-def coder_for(
-    transform: Transform,
-    codec: Codec,
-    codecs: Codecs,
-    source: Source,
-    queries: LabeledQueries | None,
-    progress: Progress,
-) -> Coder:
-    """Train a codec for a transform that must stay as it is."""
-    progress("Training", 0, 0)
-    size = 1 if codec.name in ("flat", "fp16") else pool_rows(source.dim) // 2
-    rows = [transform.documents(b.vectors, b.ids) for b in sample_all(source, size)]
-    documents = np.concatenate([np.zeros((0, transform.k), np.float32), *rows])
-    vectors = None if queries is None else queries.vectors
-    return codecs.train(codec, training_for(transform, documents, source.count, vectors))

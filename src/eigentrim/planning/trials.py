@@ -1,30 +1,26 @@
 """Trying a candidate on queries that it was not fitted on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from eigentrim.arrays import Floats, Ints, unit
+from eigentrim.arrays import Floats, Ints
 from eigentrim.evaluation import exact
 from eigentrim.evaluation.metrics import DEPTH
 from eigentrim.evaluation.self_matches import SPARE
 from eigentrim.ids import PointId
+from eigentrim.planning.coding import with_codec
 from eigentrim.planning.folds import deal, twin_groups
 from eigentrim.planning.recipes import Fitter, NoSupport, Recipe
-from eigentrim.planning.survey import Survey
 from eigentrim.planning.workload import Workload
 from eigentrim.progress import Progress
-from eigentrim.stores.codecs import Codec, Codecs, Coder, Training
+from eigentrim.stores.codecs import Codec, Codecs
 from eigentrim.transform import Transform
 
 _FOLDS = 4
 _ENOUGH_HELD_OUT = 900
 _MOST_HELD_OUT = 1500
-_TRAINING_VALUES = 16 << 20
-_ENOUGH_REAL_QUERIES = 50
-_PROBE_QUERIES = 500
-_QUERY_NOISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,39 +29,6 @@ class Candidate:
     k: int
     codec: Codec | None = None
     """None stands for exact float32."""
-
-
-def training_for(
-    transform: Transform, documents: Floats, count: int, queries: Floats | None
-) -> Training:
-    """`documents` are projected already, and `queries` are not."""
-    if len(documents) > (most := _TRAINING_VALUES // transform.k):
-        documents = documents[np.random.default_rng(0).permutation(len(documents))[:most]]
-    if transform.normalise and (usable := documents.any(axis=1)).any():
-        documents = documents[usable]
-    if queries is not None and len(queries) >= _ENOUGH_REAL_QUERIES:
-        asked = transform.queries(queries[:: max(1, len(queries) // _PROBE_QUERIES)])
-    elif not len(documents):
-        asked = documents
-    else:  # real queries lie further from their answers than one document does from the next
-        rng = np.random.default_rng(0)
-        noise = rng.standard_normal((_PROBE_QUERIES, transform.k), np.float32)
-        asked = documents[rng.integers(len(documents), size=_PROBE_QUERIES)]
-        asked = asked + _QUERY_NOISE * documents[:4096].std() * noise
-        asked = unit(asked) if transform.normalise else asked
-    return Training(documents, asked, count, transform.stored_metric, transform.normalise)
-
-
-def with_codec(
-    transform: Transform, codec: Codec, codecs: Codecs, survey: Survey, queries: Floats | None
-) -> tuple[Transform, Coder]:
-    """Fold the codec's rotation into the transform, and train the codec."""
-    documents, count = transform.documents(survey.documents), survey.source.count
-    training = training_for(transform, documents, count, queries)
-    if (rotation := codecs.rotation(codec, training)) is not None:
-        transform = replace(transform, matrix=transform.matrix @ rotation)
-        training = training_for(transform, documents @ rotation, count, queries)
-    return transform, codecs.train(codec, training)
 
 
 class Trials:

@@ -12,6 +12,9 @@ from eigentrim.stores.codecs import Codec, Codecs, Coder, Footprint
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 
+PATIENCE = 120.0
+"""Seconds for which one request is retried; long enough for a server to restart."""
+
 
 class Hit(NamedTuple):
     id: PointId

@@ -26,6 +26,11 @@ class Codec(BaseModel):
     rescore: bool = False
     """Keep a float16 copy of the full vectors on disk, and rerank from it (Qdrant)."""
 
+    @property
+    def trained(self) -> bool:
+        """Whether it is a quantiser, which learns from a sample, and not plain floats."""
+        return self.name not in ("flat", "fp16")
+
 
 class Footprint(BaseModel):
     """Bytes per vector, without payloads; `fixed` is in bytes for the whole collection."""

@@ -15,7 +15,7 @@ from eigentrim.readers.id_file import read_ids
 from eigentrim.readers.text import existing
 from eigentrim.readers.vectors import MatrixFile, VectorFile, open_vectors
 from eigentrim.scores import Metric
-from eigentrim.stores.base import Place, Source
+from eigentrim.stores.base import PATIENCE, Place, Source
 from eigentrim.stores.codecs import Codecs
 from eigentrim.stores.files import FileSource, ids_from_text, ids_from_values
 
@@ -35,7 +35,7 @@ class QdrantLocation:
     """By default QDRANT_SOURCE_API_KEY or QDRANT_TARGET_API_KEY, and then QDRANT_API_KEY."""
     grpc_port: int | None = None
     """By default 6334 beside the usual REST ports, 6333 and 443. With 0, REST alone is used."""
-    patience: float = 120.0
+    patience: float = PATIENCE
     """Seconds for which a failing request is retried."""
 
 
@@ -129,14 +129,14 @@ def codecs_of(store: str) -> Codecs:
 def _qdrant(location: Any, role: str) -> "tuple[Connection, str] | None":
     location = with_grpc_port(location, None)
     live = isinstance(location, tuple) and len(location) == 2 and isinstance(location[1], str)
-    embedded = isinstance(location, str) and location.startswith("qdrant:")
-    if not (live or embedded or isinstance(location, QdrantLocation)):
+    in_folder = isinstance(location, str) and location.startswith("qdrant:")
+    if not (live or in_folder or isinstance(location, QdrantLocation)):
         return None
-    from eigentrim.stores.qdrant import connection
+    from eigentrim.stores.qdrant import connection, embedded
 
     if live:
         return connection.borrow(getattr(location[0], "wrapped", location[0])), location[1]
-    if embedded:
+    if in_folder:
         folder, _, name = location.removeprefix("qdrant:").rpartition("#")
         if not folder or not name:
             raise InputError(f"an embedded collection is qdrant:DIR#NAME, not {location}")
@@ -144,7 +144,7 @@ def _qdrant(location: Any, role: str) -> "tuple[Connection, str] | None":
         name, there = _collection_name(name), (path / "meta.json").exists()
         if not there and role == "SOURCE":
             raise InputError(f"{folder} is not an embedded Qdrant folder")
-        return connection.open_folder(path) if there else connection.Unmade(path), name
+        return embedded.open_folder(path) if there else embedded.Unmade(path), name
     options, name = _server(location, role)
     return connection.connect(options, location.grpc_port, location.patience), name
 

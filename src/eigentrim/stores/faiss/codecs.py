@@ -117,14 +117,13 @@ class FaissCodecs:
 
     def train(self, codec: Codec, training: Training) -> FaissCoder:
         documents, k = training.documents, training.documents.shape[1]
-        lossy = codec.name not in ("flat", "fp16")
-        on_sphere = training.normalised and lossy
+        on_sphere = training.normalised and codec.trained
         metric: Metric = "euclid" if on_sphere or training.metric == "euclid" else "dot"
         faiss_metric = faiss.METRIC_L2 if metric == "euclid" else faiss.METRIC_INNER_PRODUCT
         shrink = _SHRINK if on_sphere else 1.0
         rotation: Floats | None
         if codec.name in _SCALAR:
-            rotation = random_rotation(k) if lossy else None
+            rotation = random_rotation(k) if codec.trained else None
             index = faiss.index_factory(k, _SCALAR[codec.name][0], faiss_metric)
             if codec.name == "sq4" and on_sphere:  # sixteen levels are best spent within 2.7 σ
                 index.sq.rangestat, index.sq.rangestat_arg = faiss.ScalarQuantizer.RS_meanstd, 2.7
@@ -150,7 +149,7 @@ class FaissCodecs:
         )
 
     def footprint(self, codec: Codec, dim: int, k: int, count: int) -> Footprint:
-        rows = dim + (0 if codec.name in ("flat", "fp16") else k)  # the projection, the rotation
+        rows = dim + (k if codec.trained else 0)  # the projection, the rotation
         if codec.name in _PRODUCT_BITS:
             rows += 2 ** _PRODUCT_BITS[codec.name] + (codec.nlist or _lists(count))
         fixed = transform_bytes(dim, k) + 4 * rows * k

@@ -1,14 +1,12 @@
-"""Qdrant's datatypes and quantisers: their settings, their sizes, and how they will rank."""
+"""Qdrant's datatypes and quantisers: their settings and their sizes."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from qdrant_client import models
 
-from eigentrim.arrays import Floats, inverse, lengths
+from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.scores import Metric
 from eigentrim.spectral.rotation import random_rotation, sign_rotation
@@ -20,6 +18,7 @@ from eigentrim.stores.codecs import (
     unknown_codec,
     widest,
 )
+from eigentrim.stores.qdrant import simulation
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.settings import DISTANCES, strict_mode
 from eigentrim.transform import Transform
@@ -164,41 +163,6 @@ def _oversampling(kind: _Kind) -> int:
     return OVERSAMPLING if kind.bits < 8 else 0
 
 
-@dataclass(frozen=True)
-class _Simulation:
-    """Qdrant trains its own quantisers, so this only predicts them."""
-
-    codec: Codec
-    metric: Metric
-    oversampling: int
-    decoded: Callable[[Floats], Floats]
-
-    def asked(self, queries: Floats) -> Floats:
-        return queries
-
-
-def _grid(rows: Floats, levels: Floats) -> Floats:
-    return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, rows)]
-
-
-def _turbo(sample: Floats, bits: int) -> Callable[[Floats], Floats]:
-    """Rotate, round each standardised coordinate to Lloyd-Max levels, and keep the length."""
-    rotation = random_rotation(sample.shape[1])
-    rotated = sample[:4096] @ rotation
-    mean, spread = rotated.mean(axis=0), np.maximum(rotated.std(axis=0), 1e-12)
-    normal = np.sort(np.random.default_rng(0).standard_normal(20_000, np.float32))
-    levels = np.linspace(-1, 1, 2**bits, dtype=np.float32) * 0.7 * bits
-    for _ in range(20):
-        cells = np.searchsorted((levels[1:] + levels[:-1]) / 2, normal)
-        levels = (np.bincount(cells, normal) / np.bincount(cells)).astype(np.float32)
-
-    def decoded(rows: Floats) -> Floats:
-        rounded = _grid((rows @ rotation - mean) / spread, levels) * spread + mean
-        return rounded @ rotation.T * inverse(lengths(rounded)) * lengths(rows)[:, None]  # type: ignore[no-any-return]
-
-    return decoded
-
-
 class QdrantCodecs:
     store = "qdrant"
 
@@ -230,27 +194,23 @@ class QdrantCodecs:
         if kind.family == "binary":
             return sign_rotation(training.documents)
         if kind.family == "product" and k * kind.bits % 8 == 0:
-            return _product(training.documents, kind, rotate=True).rotation  # type: ignore[no-any-return]
+            size = _code_bytes(kind, k)
+            return simulation.product_quantiser(training.documents, size, rotate=True).rotation
         return random_rotation(k) if kind.family in ("scalar", "product") else None
 
-    def train(self, codec: Codec, training: Training) -> _Simulation:
+    def train(self, codec: Codec, training: Training) -> simulation.Simulation:
         kind, sample = _KINDS[codec.name], training.documents
         metric: Metric = "euclid" if training.metric == "euclid" else "dot"
-        decoded: Callable[[Floats], Floats] = np.asarray
+        decoded: simulation.Decode = np.asarray
         if kind.family == "scalar":
-            levels = np.linspace(sample.min(), sample.max(), 128, dtype=np.float32)
-            decoded = lambda rows: _grid(rows, levels)  # noqa: E731
+            decoded = simulation.scalar(sample)
         elif kind.family == "binary":
             decoded, metric = np.sign, "dot"
         elif kind.family == "turbo":
-            decoded = _turbo(sample, int(kind.bits))
+            decoded = simulation.turbo(sample, int(kind.bits))
         elif kind.family == "product":
-            from eigentrim.stores.product import quantise
-
-            trained = _product(sample[:10_000], kind, rotate=False)
-            padding = trained.rotation
-            decoded = lambda rows: quantise(rows @ padding, trained.codebook) @ padding.T  # noqa: E731
-        return _Simulation(codec, metric, _oversampling(kind), decoded)
+            decoded = simulation.product(sample, _code_bytes(kind, sample.shape[1]))
+        return simulation.Simulation(codec, metric, _oversampling(kind), decoded)
 
     def footprint(
         self, codec: Codec, dim: int, k: int, count: int, links: int = DEFAULT_LINKS
@@ -258,12 +218,6 @@ class QdrantCodecs:
         plain = _footprint(_KINDS[codec.name], k, 2, links, count)
         originals = plain.originals + (2 * dim if codec.rescore else 0)
         return plain.model_copy(update={"originals": originals, "fixed": transform_bytes(dim, k)})
-
-
-def _product(sample: Floats, kind: _Kind, rotate: bool) -> Any:
-    from eigentrim.stores.product import train_product  # FAISS loads only when it is needed
-
-    return train_product(sample, _code_bytes(kind, sample.shape[1]), 8, 0, rotate)
 
 
 CODECS = QdrantCodecs()

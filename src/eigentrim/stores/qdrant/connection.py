@@ -1,7 +1,6 @@
 """A connection to Qdrant that retries what is worth retrying, and keeps keys out of errors."""
 
 import json
-import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,14 +14,13 @@ from qdrant_client import QdrantClient
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
-from eigentrim.errors import InputError, StoreError
+from eigentrim.errors import StoreError
+from eigentrim.stores.base import PATIENCE
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 TIMEOUT = 60
-PATIENCE = 120.0
-"""Seconds for which one request is retried; long enough for a server to restart."""
 _FIRST_CONTACT_PATIENCE = 4.0
 _RATE_LIMIT_PATIENCE = 900.0
 _TOO_LARGE = ("limit exceeded", "larger than")
@@ -182,40 +180,3 @@ def borrow(client: QdrantClient, **changes: Any) -> Connection:
     options["grpc_options"] = dict(options.get("grpc_options") or {})
     chosen = options.get("prefer_grpc") or options["grpc_port"] != 6334
     return connect(options, options["grpc_port"] if chosen else None, PATIENCE)
-
-
-class Unmade(Connection):
-    """Stands in for a folder that is not there, and should not be until there is a need."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(QdrantClient(":memory:"))
-        self.folder, self.address = folder, str(folder)
-
-
-_folders: dict[Path, tuple[QdrantClient, list[object]]] = {}
-_folders_lock = threading.Lock()
-
-
-def open_folder(folder: Path) -> Connection:
-    """Embedded mode allows one client for a folder, so a source and its target share it."""
-    folder, ticket = folder.resolve(), object()
-    with _folders_lock:
-        if folder not in _folders:
-            try:
-                opened = QdrantClient(path=str(folder), force_disable_check_same_thread=True)
-            except RuntimeError as error:
-                raise InputError(
-                    f"{folder} is open in another Qdrant client; close that one, or pass it in"
-                ) from error
-            _folders[folder] = (opened, [])
-        client, tickets = _folders[folder]
-        tickets.append(ticket)
-
-    def release() -> None:
-        with _folders_lock:
-            if ticket in tickets:
-                tickets.remove(ticket)
-                if not tickets:
-                    _folders.pop(folder)[0].close()
-
-    return Connection(client, release=release)

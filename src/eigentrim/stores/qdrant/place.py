@@ -10,7 +10,8 @@ from eigentrim.errors import InputError, StoreError, some, warn
 from eigentrim.stores.base import Source, Target
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.qdrant import codecs, settings
-from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound, Unmade, open_folder
+from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound
+from eigentrim.stores.qdrant.embedded import Unmade, open_folder
 from eigentrim.stores.qdrant.layout import STATE, Incomplete, Layout, read_state
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.target import QdrantTarget

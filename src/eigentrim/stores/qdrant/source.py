@@ -23,7 +23,8 @@ from eigentrim.stores.qdrant.connection import Connection, NotFound
 from eigentrim.stores.qdrant.filters import selective_filter
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
-from eigentrim.stores.qdrant.points import Names, Points
+from eigentrim.stores.qdrant.points import Points
+from eigentrim.stores.qdrant.transport import Names
 
 _CUTS_PER_SLICE = 8
 _FILTER_SAMPLE = 512

@@ -1,0 +1,69 @@
+"""What Qdrant's quantisers will make of a vector. It trains its own, so these only predict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eigentrim.arrays import Floats, inverse, lengths
+from eigentrim.scores import Metric
+from eigentrim.spectral.rotation import random_rotation
+from eigentrim.stores.codecs import Codec
+
+if TYPE_CHECKING:
+    from eigentrim.stores.product import ProductQuantiser
+
+Decode = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    codec: Codec
+    metric: Metric
+    oversampling: int
+    decoded: Decode
+
+    def asked(self, queries: Floats) -> Floats:
+        return queries
+
+
+def scalar(sample: Floats) -> Decode:
+    levels = np.linspace(sample.min(), sample.max(), 128, dtype=np.float32)
+    return lambda rows: _grid(rows, levels)
+
+
+def product(sample: Floats, code_bytes: int) -> Decode:
+    from eigentrim.stores.product import quantise
+
+    trained = product_quantiser(sample[:10_000], code_bytes, rotate=False)
+    padding = trained.rotation
+    return lambda rows: quantise(rows @ padding, trained.codebook) @ padding.T
+
+
+def product_quantiser(sample: Floats, code_bytes: int, rotate: bool) -> "ProductQuantiser":
+    from eigentrim.stores.product import train_product  # FAISS loads only when it is needed
+
+    return train_product(sample, code_bytes, 8, 0, rotate)
+
+
+def _grid(rows: Floats, levels: Floats) -> Floats:
+    return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, rows)]
+
+
+def turbo(sample: Floats, bits: int) -> Decode:
+    """Rotate, round each standardised coordinate to Lloyd-Max levels, and keep the length."""
+    rotation = random_rotation(sample.shape[1])
+    rotated = sample[:4096] @ rotation
+    mean, spread = rotated.mean(axis=0), np.maximum(rotated.std(axis=0), 1e-12)
+    normal = np.sort(np.random.default_rng(0).standard_normal(20_000, np.float32))
+    levels = np.linspace(-1, 1, 2**bits, dtype=np.float32) * 0.7 * bits
+    for _ in range(20):
+        cells = np.searchsorted((levels[1:] + levels[:-1]) / 2, normal)
+        levels = (np.bincount(cells, normal) / np.bincount(cells)).astype(np.float32)
+
+    def decoded(rows: Floats) -> Floats:
+        rounded = _grid((rows @ rotation - mean) / spread, levels) * spread + mean
+        return rounded @ rotation.T * inverse(lengths(rounded)) * lengths(rows)[:, None]  # type: ignore[no-any-return]
+
+    return decoded
