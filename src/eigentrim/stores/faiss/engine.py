@@ -73,13 +73,13 @@ class Engine:
         """Labels, padded with −1, and scores in the transform's stored metric."""
         inner, queries = self._inner, self._rotate(queries)
         scores, labels = inner.search(queries, limit)
-        if self._lists and labels.min(initial=0) < 0:  # the lists that were probed held too few
+        if self._lists and -1 in labels[:, -1].tolist():  # the lists that were probed held too few
             short, everywhere = labels[:, -1] < 0, faiss.SearchParametersIVF(nprobe=self._lists)
             again = queries[short] + _NUDGE
             scores[short], labels[short] = inner.search(again, limit, params=everywhere)
         euclid = self._transform.stored_metric == "euclid"
         if line := self.geometry.cosine_from_distance:
-            scores = np.clip(line[0] - line[1] * scores, -1, 1)
+            scores = np.minimum(np.maximum(line[0] - line[1] * scores, -1), 1)  # np.clip is slower
             scores = 2 - 2 * scores if euclid else scores
         return labels, np.sqrt(np.maximum(scores, 0)) if euclid else scores
 

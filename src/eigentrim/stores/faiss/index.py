@@ -1,7 +1,7 @@
 """A compressed collection in a FAISS folder, as its users see it."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, repeat
 from typing import Any
@@ -58,7 +58,9 @@ class FaissIndex:
     ) -> list[list[Hit]]:
         if where is not None:
             raise InputError("payload filters need a Qdrant collection; FAISS has none")
-        projected, scale = self.transform.project(queries)
+        one = len(queries) == 1 and queries.any()  # which floats serve faster than arrays do
+        projected, scale = self.transform.project(queries[0] if one else queries)
+        projected = projected.reshape(len(queries), self.transform.k)
         with self._access:
             self._require_usable()
             labels, scores = self._engine.search(projected, max(1, min(limit, self._count)))
@@ -66,17 +68,19 @@ class FaissIndex:
                 labels, scores = self._with_zeros(labels, scores)
             real = labels >= 0
             ids, payloads = self._described(labels[real].tolist())
-        mapped = (scores if native else scale.to_original(scores))[real].tolist()
+        mapped = (scores if native or one else scale.to_original(scores))[real].tolist()
+        if one and not native:
+            mapped = map(scale.one_to_original, mapped)
         # Hit(...) would run Python code for each hit, which costs more than finding it.
         hits = map(tuple.__new__, repeat(Hit), zip(ids, mapped, payloads, strict=False))
-        return [list(islice(hits, count)) for count in real.sum(axis=1).tolist()]
+        return [list(hits)] if one else [list(islice(hits, n)) for n in real.sum(axis=1).tolist()]
 
-    def _described(self, labels: list[int]) -> tuple[list[Any], Iterator[Any]]:
+    def _described(self, labels: list[int]) -> tuple[list[Any], Iterable[Any]]:
         if self._bare:
             return labels, iter(dict, None)
         rows = list(map(self._records.by_label(sorted(set(labels))).__getitem__, labels))
         ids = [from_column(i) if type(i) is bytes else i for _, i, _ in rows]
-        return ids, (from_json(text) if text else {} for _, _, text in rows)
+        return ids, [from_json(text) if text else {} for _, _, text in rows]
 
     def _with_zeros(self, labels: Ints, scores: Floats) -> tuple[Ints, Floats]:
         euclid, width = self.transform.metric == "euclid", labels.shape[1]
