@@ -19,7 +19,7 @@ from eigentrim.scores import is_native
 from eigentrim.stores.base import Place, Target
 from eigentrim.stores.batch import Batch, ShardKey
 from eigentrim.stores.locations import open_place, open_source, with_grpc_port
-from eigentrim.stores.upserts import upsert_batch
+from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
@@ -110,10 +110,7 @@ class CompressedCollection:
         shard_key: ShardKey = None,
     ) -> None:
         """Add or replace points. Without `payloads`, points that exist keep the ones they have."""
-        batch = upsert_batch(self._current(), ids, vectors, payloads, shard_key)
-        if len(batch):
-            self._target.claim()
-            self._target.write(batch)
+        upsert(self._current(), ids, vectors, payloads, shard_key)
 
     def delete(self, ids: Iterable[Any], *, shard_key: ShardKey = None) -> None:
         """Ids that are not there are ignored."""
@@ -165,7 +162,7 @@ class CompressedCollection:
         if source is None:
             return measuring.evaluate(self._finished(), None, asked, progress)
         with self._work(source, options) as work:
-            measuring.require_same_ids(self._finished(), work.pair.source)
+            measuring.require_same_points(self._finished(), work.pair.source)
             return measuring.evaluate(self._target, work.pair.source, asked, progress)
 
     def verify(

@@ -10,9 +10,10 @@ import numpy as np
 from eigentrim.arrays import Floats, as_floats, finite_lengths
 from eigentrim.errors import InputError, some, warn
 from eigentrim.ids import as_ids, key_of, require_distinct
-from eigentrim.readers.embedding import Embed, load_encoder, read_query_texts
-from eigentrim.readers.id_file import read_ids
+from eigentrim.readers.embedding import Embed, load_encoder
+from eigentrim.readers.id_file import QUERY_ID_COLUMNS, read_ids
 from eigentrim.readers.qrels import Qrels, read_qrels
+from eigentrim.readers.query_texts import read_query_texts
 from eigentrim.readers.vectors import open_vectors
 
 MAX_QUERY_VALUES = 1 << 30
@@ -52,14 +53,16 @@ class LabeledQueries:
         """Read query vectors or, with `embed` (a function or a model's name), query texts."""
         own: Iterable[Any] | None
         if embed is None:
-            file = open_vectors(queries)
+            file = open_vectors(queries, None, QUERY_ID_COLUMNS)
             if not 0 < file.count * file.dim <= MAX_QUERY_VALUES:
                 raise InputError(f"{queries}: expected some queries, at most 4 GiB as float32")
             vectors = np.concatenate([block.vectors for block in file.blocks(range(file.count))])
             own = file.own_ids()
-            return cls(vectors, qrels, own if ids is None else read_ids(ids, file.count))
+            return cls(
+                vectors, qrels, own if ids is None else read_ids(ids, file.count, QUERY_ID_COLUMNS)
+            )
         own, texts = read_query_texts(queries)
-        named = own if ids is None else read_ids(ids, len(texts))
+        named = own if ids is None else read_ids(ids, len(texts), QUERY_ID_COLUMNS)
         return cls.from_texts(texts, embed, qrels, named)
 
     @classmethod

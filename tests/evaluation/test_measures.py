@@ -2,9 +2,10 @@ import ir_measures
 import numpy as np
 import pytest
 from ir_measures import RR, R, nDCG
+from qdrant_client import QdrantClient
 from scipy.stats import ttest_rel
 
-from eigentrim import CompressedCollection, LabeledQueries
+from eigentrim import CompressedCollection, InputError, LabeledQueries, plan
 from eigentrim.evaluation import exact
 from eigentrim.evaluation.significance import p_value
 from tests.support.data import embeddings, near
@@ -84,3 +85,27 @@ def test_queries_from_the_corpus_do_not_match_themselves(tmp_path):
         .compressed
         == 1
     )
+
+
+@pytest.mark.parametrize("store", ["faiss", "qdrant"])
+def test_without_the_source_queries_do_not_match_themselves_either(tmp_path, store):
+    target = f"faiss:{tmp_path}" if store == "faiss" else (QdrantClient(":memory:"), "small")
+    docs = CompressedCollection.migrate(DOCS, target, k=24)
+    nearest = dict(enumerate(np.argsort(-DOCS[:50] @ DOCS.T)[:, 1:2].tolist()))
+    queries = LabeledQueries(DOCS[:50], nearest)
+    alone, beside = (docs.evaluate(queries, source).metrics["mrr@10"] for source in (None, DOCS))
+    assert alone.compressed == beside.compressed > 0.6
+
+
+def test_duplicates_agree_whichever_of_them_is_found(tmp_path):
+    repeated, queries = np.repeat(DOCS[:10], 30, axis=0), near(DOCS[:10], 0.05)
+    docs = CompressedCollection.migrate(repeated, f"faiss:{tmp_path}", k=48, method="none")
+    assert docs.verify(repeated).quality.kept == docs.evaluate(queries, repeated).agreement == 1
+    assert plan(repeated, keep=0.9).estimate.kept.value >= 0.9
+
+
+def test_other_vectors_under_the_same_ids_are_refused_but_a_rounded_export_is_not(tmp_path):
+    docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=12)
+    with pytest.raises(InputError, match="not those that the target holds"):
+        docs.evaluate(near(DOCS[:20]), DOCS[::-1])
+    assert docs.evaluate(near(DOCS[:20]), DOCS.astype(np.float16)).agreement > 0.5

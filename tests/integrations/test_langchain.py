@@ -3,12 +3,12 @@ import uuid
 import numpy as np
 import pytest
 from langchain_core.documents import Document
-from langchain_core.embeddings import Embeddings
+from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 from langchain_qdrant import QdrantVectorStore, RetrievalMode, SparseEmbeddings, SparseVector
 from langchain_tests.integration_tests import VectorStoreIntegrationTests
 from qdrant_client import QdrantClient, models
 
-from eigentrim import CompressedCollection, CompressedQdrantClient
+from eigentrim import CompressedCollection, CompressedQdrantClient, InputError
 from eigentrim.integrations.langchain import CompressedVectorStore
 from tests.support import texts
 from tests.support.data import fill, matching
@@ -93,6 +93,23 @@ class TestStandardSuiteOnFaiss(VectorStoreIntegrationTests):
         ) as docs:
             docs.delete(range(len(TEXTS)))
             yield CompressedVectorStore(docs, embedding)
+
+
+def test_the_faiss_store_takes_langchains_filters_and_thresholds(tmp_path):
+    embedding = DeterministicFakeEmbedding(size=16)
+    metadatas = [{"n": n, "g": "abc"[n % 3]} if n else {} for n in range(30)]
+    store = CompressedVectorStore.from_texts(
+        list(map(str, range(30))), embedding, metadatas, target=f"faiss:{tmp_path}", k=12
+    )
+
+    def found(**options):
+        return sorted(int(d.page_content) for d in store.similarity_search("7", 30, **options))
+
+    assert found(filter={"g": ["a", "b"], "n": {"$lt": 5}}) == [1, 3, 4]
+    assert found(filter={"$or": [{"n": 2}, {"$not": {"n": {"$lte": 28}}}]}) == [0, 2, 29]
+    assert found(score_threshold=0.99) == [7]
+    with pytest.raises(InputError, match="no filter operator"):
+        found(filter={"n": {"$like": 1}})
 
 
 class AnyIds(QdrantVectorStore):

@@ -145,3 +145,18 @@ def test_the_report_stands_alone_and_keeps_users_text_as_text(tmp_path):
 def test_an_impossible_budget_is_refused():
     with pytest.raises(InputError, match="fits in 4 bytes"):
         plan(DOCS, bytes=4, store="qdrant", codec="binary")
+
+
+@pytest.mark.parametrize(("count", "budget", "codec"), [(100, 4, "fastscan"), (300, 16, "opq")])
+def test_a_named_product_codec_is_planned_wherever_it_works(count, budget, codec):
+    made = plan(embeddings(count, 16), bytes=budget, codec=codec)
+    assert (made.codec.name, made.bytes_per_vector) == (codec, budget)
+
+
+def test_equal_vectors_are_refused_by_their_rank():
+    with pytest.raises(InputError, match="rank 0"):
+        plan(np.ones((300, 16)), bytes=8)
+
+
+def test_a_large_mean_hides_no_rank():
+    assert fit(embeddings(300, 16) + 100, 12, metric="dot").k == 12

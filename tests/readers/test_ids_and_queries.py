@@ -26,6 +26,7 @@ DOCS = embeddings(300)
         pd.DataFrame({"title": "x", "id": IDS}).to_csv(sep=";"),
         pd.Series(IDS).to_csv(),
         pd.Series(IDS).to_csv(index=False),
+        pd.Series(IDS).to_csv(header=False),
         'id,\n007,\n7,\n"a b, c",\n',
         "007;\n7;\na b, c;\n",
         "Our ids\n\nid\n007\n7\na b, c\n",
@@ -34,6 +35,25 @@ DOCS = embeddings(300)
 def test_id_files_as_people_save_them(tmp_path, text):
     (tmp_path / "ids").write_bytes(text.encode())
     assert read_ids(tmp_path / "ids", 3) == IDS
+
+
+def test_ids_as_numpy_saves_them(tmp_path):
+    np.savetxt(tmp_path / "ids.txt", [5, 123_456_789_012])
+    np.save(tmp_path / "ids.npy", np.array([5, 2**64 - 1], np.uint64))
+    assert read_ids(tmp_path / "ids.txt", 2) == ["5", "123456789012"]
+    assert read_ids(tmp_path / "ids.npy", 2) == ["5", str(2**64 - 1)]
+    np.save(tmp_path / "ids.npy", np.array(["a", 1], object))
+    with pytest.raises(InputError, match="pickled"):
+        read_ids(tmp_path / "ids.npy", 2)
+
+
+def test_queries_take_the_query_column_of_a_table(tmp_path):
+    np.save(tmp_path / "q.npy", DOCS[:2])
+    (tmp_path / "ids.csv").write_text("query_id,doc_id\nq1,d1\nq2,d2\n")
+    assert LabeledQueries.from_files(tmp_path / "q.npy", ids=tmp_path / "ids.csv").ids == [
+        "q1",
+        "q2",
+    ]
 
 
 @pytest.mark.parametrize("text", ["id\n1\n2\n", "doc_id\n1\n2\n", "1\n2\n", "1\n2\n3\n4\n"])
@@ -95,6 +115,10 @@ def test_missing_queries_are_named_and_refused_when_most_are():
         ("q.csv", 'query_id,text\n0,"a, b"\n1,c\n'),
         ("q.tsv", "0\ta, b\n1\tc\n"),
         ("q.txt", "a, b\n\nc\n"),
+        ("q.txt", "query\na, b\nc\n"),
+        ("q.csv", 'question_id,question\n0,"a, b"\n1,c\n'),
+        ("q.json", json.dumps({"0": "a, b", "1": "c"}, indent=1)),
+        ("q.json", json.dumps(["a, b", "c"], indent=1)),
     ],
 )
 def test_query_texts_go_through_the_users_encoder(tmp_path, name, content):
@@ -104,6 +128,20 @@ def test_query_texts_go_through_the_users_encoder(tmp_path, name, content):
     )
     assert queries.texts == {"0": "a, b", "1": "c"}
     np.testing.assert_allclose(queries.vectors[0], texts.dense("a, b"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.csv", "query_id,text\nq1,cats, dogs and mice\n"),
+        ("q.tsv", 'query_id\ttext\nq1\t"exact phrase" more\nq2\tb\n'),
+        ("q.jsonl", '{"id": 1, "text": "a"}\n{"id": 2, "text": null}\n'),
+    ],
+)
+def test_query_texts_that_would_be_changed_are_refused(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match="line 2"):
+        LabeledQueries.from_files(tmp_path / name, embed=lambda given: map(texts.dense, given))
 
 
 def test_another_encoders_queries_draw_a_warning(recwarn):

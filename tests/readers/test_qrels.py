@@ -37,6 +37,7 @@ TEXTS = {
     "nested json": json.dumps(EXPECTED, indent=1),
     "records": FRAME.to_json(orient="records"),
     "columns": FRAME.to_json(),
+    **{orient: FRAME.to_json(orient=orient) for orient in ("split", "index", "table")},
     "json lines": FRAME.to_json(orient="records", lines=True),
 }
 
@@ -55,10 +56,16 @@ def test_parquet_and_python_objects(tmp_path):
         tmp_path / "labels.parquet",
         FRAME,
         FRAME.set_index(["Query ID", "doc_id"]),
+        FRAME.set_index("Query ID", drop=False),
+        {name: FRAME[name].to_numpy() for name in FRAME},
         EXPECTED,
         ROWS,
     ]
-    assert [read_qrels(form) for form in forms] == [EXPECTED] * 5
+    assert [read_qrels(form) for form in forms] == [EXPECTED] * 7
+    for pairs in ([("q", "a"), ("q", "b")], {"qid": ["q", "q"], "docid": ["a", "b"], "rel": 1}):
+        assert read_qrels(pairs) == {"q": {"a": 1, "b": 1}}
+    titled = {"qid": ["q", "q", "r"], "docid": ["a", "b", "a"], "title": ["A", "B", "A"]}
+    assert read_qrels(titled) == {"q": {"a": 1, "b": 1}, "r": {"a": 1}}
     assert read_qrels({1: [np.int64(2), "3"], "4": 5}) == {"1": {"2": 1, "3": 1}, "4": {"5": 1}}
 
 
@@ -84,6 +91,7 @@ def test_integer_ids_that_a_data_frame_made_floats(tmp_path):
         ("qid,docid,rel\nq,,1\n", "line 2: an id is empty"),
         ("qid;docid;rel\nq;9,0072E+15;1\n", "line 2: a spreadsheet rounded"),
         ("qid,docid,stars\nq,a,0\n", "column 3 may hold grades"),
+        ("qid,docid,verdict\nq,a,good\nq,b,bad\nr,c,good\n", "column 3 may hold grades"),
         ("qid,docid,score,label\nq,a,0.3,1\n", "twice"),
         ("frage,antwort,note\nq,a,1\n", "line 1: unknown columns"),
         ("0,q1,a,1\n1,q2,b,1\n", "line 1: four columns, but not TREC's"),

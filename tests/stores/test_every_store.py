@@ -131,6 +131,25 @@ def test_any_id_and_payload_comes_back(make):
 
 
 @over(EXACT)
+def test_an_upsert_keeps_the_payload_that_another_writer_saved(make):
+    make().close()
+    with make.reopen() as second:
+        with make.reopen() as first:
+            first.upsert([1], DOCS[:1], [{"v": 2}])
+        second.upsert([1], DOCS[1:2])
+        assert second.retrieve([1]).payloads == [{"v": 2}]
+
+
+@over([("faiss", "fp16"), ("server", "fp16")])
+@pytest.mark.parametrize("scale", [1e-8, 1e6])
+def test_vectors_outside_float16_are_refused_before_anything_is_made(make, scale):
+    with pytest.raises(InputError, match="float16's range"):
+        make(DOCS * scale, metric="dot")
+    with make(DOCS * scale, metric="dot", codec="flat") as docs:
+        assert len(docs) == 400
+
+
+@over(EXACT)
 def test_an_upsert_without_payloads_keeps_them(make):
     with make() as docs:
         docs.upsert([1], DOCS[:1], [{"kept": True}])

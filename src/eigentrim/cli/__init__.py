@@ -62,4 +62,4 @@ def main() -> None:
         os._exit(130)  # a thread may still be waiting out a retry
     except (EigentrimError, OSError) as error:
         _say("error", error)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(2 if isinstance(error, InputError | NotADirectoryError | FileExistsError) else 1)

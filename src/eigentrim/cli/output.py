@@ -1,6 +1,5 @@
 """Progress bars on stderr; tables and JSON on stdout."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -34,8 +33,9 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def print_json(report: Any) -> None:
-    plain = report.model_dump(mode="json") if hasattr(report, "model_dump") else report
-    print(json.dumps(plain, indent=2))
+    from pydantic_core import to_json
+
+    print(to_json(report, indent=2, inf_nan_mode="null").decode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,5 +1,6 @@
 """Per-query retrieval metrics, defined as trec_eval defines them (linear gain)."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
@@ -49,10 +50,10 @@ def recall(
 
 
 def agreement(rankings: Sequence[Sequence[K]], originals: Sequence[Sequence[K]]) -> Floats:
-    """The share of the original top ten that is still in the top ten. It is not relevance."""
-    return np.array(
-        [
-            len(set(ranking[:DEPTH]) & set(top)) / len(top) if (top := original[:DEPTH]) else 1.0
-            for ranking, original in zip(rankings, originals, strict=True)
-        ]
-    )
+    """The share of the original top ten that is still in the top ten. It is not relevance.
+
+    Keys may repeat: duplicates of one vector tie, so any of them stands for any other.
+    """
+    pairs = zip(rankings, originals, strict=True)
+    tops = ((Counter(ranking[:DEPTH]), Counter(original[:DEPTH])) for ranking, original in pairs)
+    return np.array([(a & b).total() / b.total() if b else 1.0 for a, b in tops])

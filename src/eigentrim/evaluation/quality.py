@@ -6,14 +6,13 @@ from functools import partial
 
 from pydantic import BaseModel, ConfigDict
 
-from eigentrim.arrays import Floats
-from eigentrim.errors import InputError
+from eigentrim.arrays import Floats, Mask
 from eigentrim.evaluation import metrics
+from eigentrim.evaluation.duplicates import merged
 from eigentrim.evaluation.self_matches import self_matches
 from eigentrim.evaluation.significance import p_value
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
-from eigentrim.scores import Metric
 
 NDCG = "ndcg@10"
 _MEASURES: dict[str, Callable[..., Floats]] = {
@@ -54,13 +53,14 @@ class Evaluation(BaseModel):
 
 
 def compare(
-    queries: LabeledQueries, compressed: Run, original: Run | None, metric: Metric
+    queries: LabeledQueries,
+    compressed: Run,
+    original: Run | None,
+    same: Mask,
+    copies: dict[str, str],
 ) -> Evaluation:
-    if original is None and not queries.qrels:
-        raise InputError("give --qrels, or --source to compare with the uncompressed neighbours")
-    own = self_matches(
-        queries, (original or compressed).ids, original.scores if original else None, metric
-    )
+    """`same` flags the hits that have their query's vector: `original`'s, if there is one."""
+    own = self_matches(queries, (original or compressed).ids, same)
 
     def keys(run: Run) -> list[list[str]]:
         return [
@@ -80,9 +80,10 @@ def compare(
             uncompressed=theirs[0].mean() if theirs else None,
             p_value=p_value(ours, theirs[0]) if theirs else None,
         )
+    alike = ([merged(*pair, copies) for pair in zip(run, own, strict=True)] for run in rankings)
     return Evaluation(
         queries=len(queries),
         labelled_queries=len(judged),
         metrics=measures,
-        agreement=metrics.agreement(*rankings).mean() if original else None,
+        agreement=metrics.agreement(*alike).mean() if original else None,
     )

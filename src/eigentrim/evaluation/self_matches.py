@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from eigentrim.arrays import lengths
+from eigentrim.arrays import Mask, lengths
 from eigentrim.evaluation.metrics import DEPTH
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
@@ -17,23 +17,23 @@ _HEAD = DEPTH + SPARE
 _SAME = 1e-3
 
 
+def perfect(queries: LabeledQueries, scores: Sequence[Sequence[float]], metric: Metric) -> Mask:
+    """Which of each query's first hits have its very vector, told from uncompressed scores."""
+    values = np.array([[*row[:_HEAD], *[np.nan] * (_HEAD - len(row))] for row in scores])
+    best = {"cosine": 1, "dot": lengths(queries.vectors)[:, None] ** 2, "euclid": 0}[metric]
+    gaps = np.abs(values - np.asarray(best)) ** (2 if metric == "euclid" else 1)
+    return gaps <= _SAME * np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
 def self_matches(
-    queries: LabeledQueries,
-    rankings: Sequence[Sequence[PointId]],
-    scores: Sequence[Sequence[float]] | None,
-    metric: Metric,
+    queries: LabeledQueries, rankings: Sequence[Sequence[PointId]], same: Mask
 ) -> list[set[str]]:
     """The keys of each query's own points, unless they are judged relevant to it.
 
-    A point is the query's own if it has the same vector (told from uncompressed `scores`), or
-    has the same id and ranks first. The id alone is not enough: numberings often overlap.
+    A point is the query's own if it has the `same` vector, or has the same id and ranks first.
+    The id alone is not enough: numberings often overlap.
     """
-    same, found = np.zeros((len(queries), _HEAD), bool), []
-    if scores is not None:
-        values = np.array([[*row[:_HEAD], *[np.nan] * (_HEAD - len(row))] for row in scores])
-        perfect = {"cosine": 1, "dot": lengths(queries.vectors)[:, None] ** 2, "euclid": 0}[metric]
-        gaps = np.abs(values - np.asarray(perfect)) ** (2 if metric == "euclid" else 1)
-        same = gaps <= _SAME * np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)
+    found = []
     for query, ranking, flags in zip(queries.ids, rankings, same.tolist(), strict=True):
         key, own = key_of(query), set(map(key_of, compress(ranking, flags)))
         if queries.has_ids and len(ranking) and key_of(ranking[0]) == key:

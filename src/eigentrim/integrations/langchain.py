@@ -8,6 +8,7 @@ import numpy as np
 
 from eigentrim.collection import CompressedCollection
 from eigentrim.errors import InputError, require_extra
+from eigentrim.integrations.metadata import passes
 from eigentrim.stores.base import Hit
 from eigentrim.stores.batch import unpacked
 
@@ -17,9 +18,6 @@ from langchain_core.documents import Document  # noqa: E402
 from langchain_core.embeddings import Embeddings  # noqa: E402
 from langchain_core.vectorstores import VectorStore  # noqa: E402
 from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa: E402
-
-Where = dict[str, Any] | Callable[[dict[str, Any]], bool] | None
-"""Metadata values that must all match, or a test of the metadata."""
 
 _METADATA = "metadata"
 
@@ -61,6 +59,8 @@ class CompressedVectorStore(VectorStore):
         """Takes `target=` and the options of `CompressedCollection.migrate`, such as `k=`."""
         if "target" not in kwargs:
             raise InputError('say where the collection goes, as in target="faiss:docs"')
+        if metadatas and len(metadatas) != len(texts):
+            raise InputError(f"there are {len(metadatas):,} metadatas for {len(texts):,} texts")
         vectors, names = embedding.embed_documents(texts), _named(ids, len(texts))
         store = cls(CompressedCollection.migrate(vectors, ids=names, **kwargs), embedding)
         store._upsert(names, vectors, texts, metadatas)
@@ -109,12 +109,12 @@ class CompressedVectorStore(VectorStore):
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = 4, **kwargs: Any
     ) -> list[Document]:
-        return [document for document, _ in self._search(embedding, k, kwargs.get("filter"))]
+        return [document for document, _ in self._search(embedding, k, kwargs)]
 
     def similarity_search_with_score(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        return self._search(self._embedding.embed_query(query), k, kwargs.get("filter"))
+        return self._search(self._embedding.embed_query(query), k, kwargs)
 
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
@@ -132,7 +132,7 @@ class CompressedVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        found = {d.id: d for d, _ in self._search(embedding, fetch_k, kwargs.get("filter"))}
+        found = {d.id: d for d, _ in self._search(embedding, fetch_k, kwargs)}
         held, transform = self.collection.retrieve(found, vectors=True), self.collection.transform
         compressed = list(transform.documents(held.vectors))
         chosen = maximal_marginal_relevance(
@@ -145,13 +145,17 @@ class CompressedVectorStore(VectorStore):
             return self._euclidean_relevance_score_fn
         return lambda score: (score + 1) / 2  # as LangChain's Qdrant store does
 
-    def _search(self, vector: list[float], k: int, where: Where) -> list[tuple[Document, float]]:
+    def _search(
+        self, vector: list[float], k: int, options: dict[str, Any]
+    ) -> list[tuple[Document, float]]:
         """FAISS has no filters, so the search widens until enough hits pass."""
-        limit = k
+        limit, where, bar = k, options.get("filter"), options.get("score_threshold")
+        sign = -1 if self.collection.transform.metric == "euclid" else 1
         while True:
             hits: list[Hit] = self.collection.search(vector, limit)
+            hits = [hit for hit in hits if bar is None or sign * hit.score >= sign * bar]
             scored = [(self._document(hit.id, hit.payload), hit.score) for hit in hits]
-            passing = [pair for pair in scored if _passes(pair[0].metadata, where)]
+            passing = [pair for pair in scored if passes(pair[0].metadata, where)]
             if len(passing) >= k or len(hits) < limit:
                 return passing[:k]
             limit *= 8
@@ -164,9 +168,3 @@ class CompressedVectorStore(VectorStore):
 
 def _named(ids: Sequence[str | None] | None, count: int) -> list[str]:
     return [given or str(uuid.uuid4()) for given in ids or [None] * count]
-
-
-def _passes(metadata: dict[str, Any], where: Where) -> bool:
-    if callable(where):
-        return where(metadata)
-    return all(metadata.get(key) == value for key, value in (where or {}).items())

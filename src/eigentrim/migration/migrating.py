@@ -15,10 +15,12 @@ from eigentrim.planning.planner import make_plan
 from eigentrim.planning.request import Request
 from eigentrim.planning.survey import SAMPLE_SIZE
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Place, Searchable, Source, Target, scan_all
-from eigentrim.stores.codecs import Coder
+from eigentrim.stores.base import Place, Searchable, Source, Target, sample_all, scan_all
+from eigentrim.stores.codecs import Coder, require_half_scale
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
+
+_RANGE_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,9 @@ def migrate(job: Job, reconcile: bool) -> tuple[Target, float]:
 def _create(job: Job) -> Target:
     source = job.source
     transform, coder = job.decide()
+    if not transform.unit_input and (coder.codec.name == "fp16" or coder.codec.rescore):
+        for batch in sample_all(source, _RANGE_SAMPLE):
+            require_half_scale(transform.documents(batch.vectors, batch.ids), batch.ids)
     # A file's bad rows can be known now, before anything is written; fitting saw only a sample.
     if source.collection is None and (source.count > SAMPLE_SIZE or job.given is not None):
         done = 0

@@ -7,7 +7,7 @@ from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
 from eigentrim.ids import key_of
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Source, Target, sample_all
+from eigentrim.stores.base import Index, Source, Target, sample_all
 from eigentrim.stores.batch import Batch, Slice
 from eigentrim.stores.digests import digests, unchanged
 from eigentrim.stores.state import Origin
@@ -86,6 +86,16 @@ def require_fits(source: Source, target: Target) -> None:
         )
 
 
+def witnessed(source: Source, index: Index) -> int:
+    """How many of the points that were sampled at the start are still in this source, unchanged."""
+    witnesses = index.state.origin.witnesses
+    expected = {key_of(point_id): digest for point_id, digest in witnesses}
+    return sum(
+        int(unchanged(batch.vectors, [expected[key_of(i)] for i in batch.ids]).sum())
+        for batch in source.fetch([point_id for point_id, _ in witnesses])
+    )
+
+
 def require_origin(source: Source, target: Target) -> None:
     """Refuse a source that is not the one this target was made from, wherever that now is."""
     origin, foreign = target.state.origin, "the target exists, and was made from another source"
@@ -93,12 +103,8 @@ def require_origin(source: Source, target: Target) -> None:
         raise InputError(f"{foreign} ({origin.collection or 'a file'}); choose another target")
     if (source.dim, source.metric) != (target.transform.input_dim, target.transform.metric):
         raise InputError(f"{foreign}, with another size or metric; choose another target")
-    expected = {key_of(point_id): digest for point_id, digest in origin.witnesses}
-    same = sum(
-        int(unchanged(batch.vectors, [expected[key_of(i)] for i in batch.ids]).sum())
-        for batch in source.fetch([point_id for point_id, _ in origin.witnesses])
-    )
+    same = witnessed(source, target)
     # A live collection changes, but hardly in every sampled point; a file should not at all.
     is_file = source.collection is None
-    if not same or (is_file and (same, source.count) != (len(expected), origin.count)):
+    if not same or (is_file and (same, source.count) != (len(origin.witnesses), origin.count)):
         raise InputError(f"{foreign}, or the source has been replaced; choose another target")

@@ -33,6 +33,7 @@ class Budgets:
         )
 
     def for_bytes(self, budget: int) -> Candidate:
+        self._trials.fitter.require_rank(self.method[0], 1)
         ours = self._options(self.method[0], budget)
         if not ours:
             raise InputError(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eigentrim.errors import warn
 from eigentrim.evaluation.quality import NDCG
 from eigentrim.evaluation.significance import Interval
 from eigentrim.executors import Executor, Threads
@@ -94,6 +95,11 @@ def make_plan(
         reason = f"{chosen.recipe.label.capitalize()} did better at this size than {reason}"
     progress("Estimating", 0, 0)
     estimate = _estimate(chosen, trials)
+    if request.keep and estimate and estimate.kept.value < request.keep:
+        warn(
+            f"on the queries that were set aside, this keeps {estimate.kept.value:.3f}, short of "
+            f"{request.keep:g}; ask for more, or bring more queries"
+        )
     transform, coder = fit_for_store(
         chosen.recipe, chosen.k, chosen.codec or Codec(), codecs, reason, fitter
     )

@@ -77,14 +77,19 @@ class Fitter:
             return self.survey.source.dim
         return (self.survey.uncentred if recipe.base == "svd" else self.survey.spectrum).rank
 
+    def require_rank(self, recipe: Recipe, k: int) -> None:
+        if not (most := self.most_k(recipe)):
+            raise InputError("the vectors are all the same (rank 0), so there is nothing to fit")
+        if k > most:
+            raise InputError(
+                f"k is {k}, but the vectors span only {most} of their {self.survey.source.dim} "
+                f"dimensions (their numerical rank); choose k of at most {most}"
+            )
+
     def fit(self, recipe: Recipe, k: int, taught: Ints | None = None) -> Transform:
         """Fit on the workload's `taught` queries, or on every query that was given."""
         survey, dim = self.survey, self.survey.source.dim
-        if k > (most := self.most_k(recipe)):
-            raise InputError(
-                f"k is {k}, but the vectors span only {most} of their {dim} dimensions "
-                f"(their numerical rank); choose k of at most {most}"
-            )
+        self.require_rank(recipe, k)
         record = {"method": recipe.method, "sample_size": survey.moments.count}
         matrix: Floats
         centre: Floats = np.zeros(dim)

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from eigentrim.arrays import Floats, Ints, block_rows, finite_lengths, unit
 from eigentrim.evaluation import metrics
+from eigentrim.evaluation.duplicates import first_copies, merged
 from eigentrim.evaluation.exact import TopK, named
-from eigentrim.evaluation.self_matches import SPARE, self_matches
+from eigentrim.evaluation.self_matches import SPARE, perfect, self_matches
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
 from eigentrim.planning.survey import Survey, pool_rows
@@ -83,8 +84,17 @@ class Workload:
         ]
         if self.labelled:
             return metrics.ndcg(keys, [self.grades[q] for q in chosen])
-        tops = [list(map(key_of, self.originals[q][: metrics.DEPTH])) for q in chosen]
-        return metrics.agreement(keys, tops)
+        tops = [map(key_of, self.originals[q][: metrics.DEPTH + SPARE]) for q in chosen]
+        own = [self.own[q] for q in chosen]
+        ours, theirs = (
+            [merged(*pair, self._copies) for pair in zip(run, own, strict=True)]
+            for run in (keys, tops)
+        )
+        return metrics.agreement(ours, theirs)
+
+    @cached_property
+    def _copies(self) -> dict[str, str]:
+        return first_copies(self.blocks(False))
 
     def blocks(self, whole: bool) -> Iterator[tuple[list[PointId], Floats]]:
         """The documents in memory or, if `whole`, the entire collection."""
@@ -121,9 +131,8 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
 
     ranked, scores, found = top.table()
     head = slice(metrics.DEPTH + SPARE)
-    own = self_matches(
-        queries, named(ranked[:, head], found), scores[:, head].tolist(), source.metric
-    )
+    same = perfect(queries, scores[:, head].tolist(), source.metric)
+    own = self_matches(queries, named(ranked[:, head], found), same)
     for places, mine in zip(ranked, own, strict=True):
         if mine:
             places[

@@ -1,7 +1,9 @@
 """A Parquet file, or a folder of shards, with a list column of vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +15,29 @@ from numpy.typing import NDArray
 
 from eigentrim.arrays import Floats, Ints, as_floats, block_rows, require_dim
 from eigentrim.errors import InputError, some
-from eigentrim.readers.id_file import ID_COLUMNS
+from eigentrim.readers.shards import named_ranges, partitions, require_one_order, shards_of
 from eigentrim.readers.text import column_of
 from eigentrim.readers.vectors import Block
 
 _VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "vectors", "emb", "values")
+_UNNAMED_INDEX = "__index_level_"
 
 
 class ParquetFiles:
     """Shards are read in name order. Columns other than the id and the vector are the payload."""
 
-    def __init__(self, path: Path, column: str | None) -> None:
-        self._paths = _shards(path.absolute())
-        self._sizes = []
+    def __init__(self, path: Path, column: str | None, id_names: Sequence[str]) -> None:
+        self._root = path.absolute()
+        self._paths, self._sizes = shards_of(self._root), []
         for shard in self._paths:
             with _opened(shard) as file:
                 schema = file.schema_arrow
                 column = _vector_column(schema, column, shard)
                 self._sizes.append(file.metadata.num_rows)
         self._vector, self._not_payload = column, {column}
-        at = column_of(schema.names, ID_COLUMNS)
-        self._id = None if at is None else schema.names[at]
+        self._id = _id_column(schema, id_names)
+        if self._id is None:
+            require_one_order(self._paths)
         self.count = sum(self._sizes)
         if not self.count:
             raise InputError(f"{path} holds no vectors")
@@ -48,49 +52,63 @@ class ParquetFiles:
         parts = []
         for shard in self._paths:
             with _opened(shard) as file:
-                if self._id not in file.schema_arrow.names:
+                if self._id in file.schema_arrow.names:
+                    batches = file.iter_batches(columns=[self._id])
+                    parts += [_as_ids(batch[0], f"{shard}: {self._id!r}") for batch in batches]
+                elif (ids := named_ranges(file.schema_arrow).get(self._id)) is not None:
+                    parts.append(np.arange(ids.start, ids.stop, ids.step))
+                else:
                     raise InputError(f"{shard} lacks the column {self._id!r} of the other shards")
-                for batch in file.iter_batches(columns=[self._id]):
-                    ids = batch[0]
-                    if ids.null_count or pa.types.is_floating(ids.type):
-                        raise InputError(f"{shard}: {self._id!r} must be integers or text, no gaps")
-                    if pa.types.is_integer(ids.type):
-                        parts.append(ids.to_numpy())
-                    else:
-                        parts.append(np.array([str(i) for i in ids.to_pylist()], dtype="T"))
         if len({part.dtype for part in parts}) > 1:  # numpy would join them as floats
             parts = [part.astype(object) for part in parts]
         return np.concatenate(parts)
 
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
         offset = 0
-        for shard in self._paths:
+        for shard, size in zip(self._paths, self._sizes, strict=True):
             with _opened(shard) as file:
-                names = file.schema_arrow.names if payloads else []
-                others = [
-                    name
-                    for name in names
-                    if name not in self._not_payload and not name.startswith("__index_level")
-                ]
-                for group in range(file.num_row_groups):
-                    end = offset + file.metadata.row_group(group).num_rows
-                    if len(_between(rows, offset, end)):
-                        yield from self._group(file, group, offset, rows, others, shard)
-                    offset = end
+                blocks = self._blocks_of(file, offset, rows, payloads, shard)
+                yield from self._completed(blocks, file, offset, shard) if payloads else blocks
+            offset += size
 
-    def _group(
-        self, file: Any, group: int, offset: int, rows: Ints | range, others: list[str], shard: Path
+    def _blocks_of(
+        self, file: Any, offset: int, rows: Ints | range, payloads: bool, shard: Path
     ) -> Iterator[Block]:
+        others = [
+            name
+            for name in (file.schema_arrow.names if payloads else [])
+            if name not in self._not_payload and not name.startswith(_UNNAMED_INDEX)
+        ]
         size = max(1, block_rows(self.dim) // 4)
-        for batch in file.iter_batches(size, [group], [self._vector, *others]):
-            chosen = _between(rows, offset, offset + len(batch))
-            if len(chosen):
-                taken = batch if len(chosen) == len(batch) else batch.take(chosen - offset)
-                payloads = taken.select(others).to_pylist() if others else None
-                yield Block(chosen, self._matrix(taken[self._vector], chosen, shard), payloads)
-            offset += len(batch)
+        for group in range(file.num_row_groups):
+            at, offset = offset, offset + file.metadata.row_group(group).num_rows
+            if not len(_between(rows, at, offset)):
+                continue
+            for batch in file.iter_batches(size, [group], [self._vector, *others]):
+                if len(chosen := _between(rows, at, at + len(batch))):
+                    taken = batch if len(chosen) == len(batch) else batch.take(chosen - at)
+                    members = taken.select(others).to_pylist() if others else None
+                    yield Block(chosen, self._matrix(taken[self._vector], chosen, shard), members)
+                at += len(batch)
+
+    def _completed(
+        self, blocks: Iterator[Block], file: Any, offset: int, shard: Path
+    ) -> Iterator[Block]:
+        """Add to the payloads the columns that the shard's path and metadata hold."""
+        shared, ranges = partitions(shard, self._root), named_ranges(file.schema_arrow)
+        ranges = {name: values for name, values in ranges.items() if name not in self._not_payload}
+        for block in blocks:
+            if shared or ranges:
+                pairs = zip(block.rows - offset, block.payloads or repeat({}), strict=False)
+                payloads = [
+                    {**shared, **{name: values[row] for name, values in ranges.items()}, **own}
+                    for row, own in pairs
+                ]
+                block = replace(block, payloads=payloads)
+            yield block
 
     def _matrix(self, lists: Any, rows: Ints, shard: Path) -> Floats:
+        lists = getattr(lists, "storage", lists)  # of a tensor column
         sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
         if (odd := np.flatnonzero(sizes != self.dim)).size:
             raise InputError(
@@ -107,33 +125,38 @@ def _between(rows: Ints | range, start: int, end: int) -> Ints:
     return rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)]
 
 
-def _shards(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    found = sorted(
-        shard
-        for shard in path.rglob("*.parquet")
-        if shard.is_file() and not any(p[0] in "._" for p in shard.relative_to(path).parts)
-    )
-    if not found:
-        raise InputError(f"{path}: the folder holds no .parquet files")
-    return found
-
-
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         # A buffer size makes Arrow read a column page by page, not a whole row group at once.
         with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, OverflowError) as error:
         raise InputError(f"{path}: not a readable Parquet file ({error})") from error
 
 
+def _id_column(schema: Any, wanted: Sequence[str]) -> str | None:
+    """By its name; failing that, a data frame's index of text."""
+    names: list[str] = [*schema.names, *named_ranges(schema)]
+    if (at := column_of(names, wanted)) is not None:
+        return names[at]
+    indexes = [field for field in schema if field.name.startswith(_UNNAMED_INDEX)]
+    return indexes[0].name if len(indexes) == 1 and "string" in str(indexes[0].type) else None
+
+
+def _as_ids(ids: Any, what: str) -> NDArray[Any]:
+    if ids.null_count or pa.types.is_floating(ids.type) or "binary" in str(ids.type):
+        raise InputError(f"{what} must be integers, text or UUIDs, with no gaps")
+    if pa.types.is_integer(ids.type):
+        return ids.to_numpy()  # type: ignore[no-any-return]
+    return np.array([str(i) for i in ids.to_pylist()], dtype="T")
+
+
 def _vector_column(schema: Any, wanted: str | None, path: Path) -> str:
-    lists = [field for field in schema if hasattr(field.type, "value_field")]
-    floats = [f.name for f in lists if pa.types.is_floating(f.type.value_type)]
-    numeric = floats + [f.name for f in lists if pa.types.is_integer(f.type.value_type)]
+    types = {field.name: getattr(field.type, "storage_type", field.type) for field in schema}
+    lists = {name: kind.value_type for name, kind in types.items() if hasattr(kind, "value_field")}
+    floats = [name for name, kind in lists.items() if pa.types.is_floating(kind)]
+    numeric = floats + [name for name, kind in lists.items() if pa.types.is_integer(kind)]
     if wanted is None:
         choices = floats or numeric
         named = [name for name in choices if name.lower() in _VECTOR_COLUMNS]

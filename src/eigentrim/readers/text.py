@@ -13,7 +13,7 @@ MAX_TEXT_BYTES = 4 << 30
 DELIMITERS = "\t;,| "
 _HEADER_WITHIN = 50
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_WHOLE = re.compile(r"\d+[.,]0+")
+_FLOAT = re.compile(r"\d+[.,]0+|\d\.\d{18}e\+\d\d")  # as pandas and numpy save them
 
 Row = tuple[int, list[str]]
 """A line number and that line's cells."""
@@ -48,10 +48,10 @@ def column_of(header: Sequence[object], names: Sequence[str]) -> int | None:
     return next((plain.index(name) for name in names if name in plain), None)
 
 
-def rows(text: str, delimiter: str, origin: object) -> Iterator[Row]:
+def rows(text: str, delimiter: str, origin: object, strict: bool = False) -> Iterator[Row]:
     """The rows that hold something, with cells stripped. A space stands for any white space."""
     lines = io.StringIO(text.replace("\t", " ") if delimiter == " " else text, newline=None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -64,18 +64,21 @@ def rows(text: str, delimiter: str, origin: object) -> Iterator[Row]:
 
 
 def find_header(
-    text: str, origin: object, *wanted: Sequence[str]
+    text: str, origin: object, *wanted: Sequence[str], strict: bool = False
 ) -> tuple[list[str], Iterator[Row]] | None:
-    """The first row that names one column of each `wanted` kind, and the rows below it."""
+    """The first row that names one column of each `wanted` kind, and the rows below it.
+
+    `strict` refuses stray quotes, which would change free text or swallow rows.
+    """
     for delimiter in DELIMITERS:
         table = rows(text, delimiter, origin)
-        for _, cells in islice(table, _HEADER_WITHIN):
+        for line, cells in islice(table, _HEADER_WITHIN):
             whole_line = len(cells) == 1 and any(other in cells[0] for other in DELIMITERS[:-1])
             if not whole_line and all(column_of(cells, names) is not None for names in wanted):
                 # A title such as "query and document labels" also splits into column names.
                 below = next(table, None)
                 if below is not None and (delimiter != " " or len(below[1]) == len(cells)):
-                    return cells, (row for part in ([below], table) for row in part)
+                    return cells, (r for r in rows(text, delimiter, origin, strict) if r[0] > line)
                 break
     return None
 
@@ -90,10 +93,10 @@ def clean_ids(cells: list[str], lines: Sequence[int], origin: object) -> list[st
                 f"{origin}, line {line}: a spreadsheet rounded the id {cell!r}; "
                 "format the column as text and enter the ids again"
             )
-    if not all(_WHOLE.fullmatch(cell) for cell in cells):
+    if not all(_FLOAT.fullmatch(cell) for cell in cells):
         return cells
-    whole = [re.split("[.,]", cell)[0] for cell in cells]
-    for line, cell in zip(lines, whole, strict=True):
-        if len(cell) > 20 or int(cell) >= 2**53:
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    for line, cell, number in zip(lines, cells, numbers, strict=True):
+        if number >= 2**53 or not number.is_integer():
             raise InputError(f"{origin}, line {line}: the id {cell} was rounded to a float")
-    return whole
+    return [str(int(number)) for number in numbers]

@@ -1,6 +1,6 @@
 """Vector files, read a block at a time: .npy, .fvecs and Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from eigentrim.arrays import Floats, Ints, as_floats, block_rows, require_dim
 from eigentrim.errors import InputError
+from eigentrim.readers.id_file import ID_COLUMNS
 from eigentrim.readers.text import existing
 
 
@@ -109,13 +110,15 @@ class FvecsFile(_MappedFile):
         return records[:, 1:]
 
 
-def open_vectors(location: str | Path, column: str | None = None) -> VectorFile:
+def open_vectors(
+    location: str | Path, column: str | None = None, id_names: Sequence[str] = ID_COLUMNS
+) -> VectorFile:
     path = existing(location)
     suffix = path.suffix.lower()
     if path.is_dir() or suffix in (".parquet", ".pq"):
         from eigentrim.readers.parquet import ParquetFiles
 
-        return ParquetFiles(path, column)
+        return ParquetFiles(path, column, id_names)
     if suffix == ".npy":
         return NpyFile(path)
     if suffix == ".fvecs":

@@ -1,6 +1,6 @@
 """The eigenvalues and principal directions of a collection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,7 +36,8 @@ class Spectrum:
     def uncentred(self) -> "Spectrum":
         """The spectrum of E[x xᵀ], whose leading directions best preserve inner products."""
         covariance = (self.directions * self.values) @ self.directions.T
-        return Spectrum.of(np.zeros_like(self.mean), covariance + np.outer(self.mean, self.mean))
+        whole = Spectrum.of(np.zeros_like(self.mean), covariance + np.outer(self.mean, self.mean))
+        return replace(whole, rank=max(whole.rank, self.rank))  # a large mean hides none of it
 
     def prior(self, k: int, gamma: float) -> Floats:
         """wᵢ = (λᵢ + ε)^(−γ): PCA at γ = 0, whitening at γ = 1."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from eigentrim.arrays import Floats
+from eigentrim.arrays import Floats, Mask
 from eigentrim.ids import PointId
 from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice
@@ -65,7 +65,7 @@ class Source(Protocol):
 
 
 @runtime_checkable
-class Searchable(Protocol):
+class Searchable(Source, Protocol):
     """A collection with an index of its own, and payload filters."""
 
     def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]: ...
@@ -94,6 +94,9 @@ class Index(Protocol):
         """Those of the points that exist; with `vectors`, stand-ins for their vectors too."""
 
     def existing(self, ids: Sequence[PointId]) -> list[PointId]: ...
+
+    def holds(self, ids: Sequence[PointId], vectors: Floats) -> Mask:
+        """Which of these points were written with these vectors."""
 
     def claim(self) -> None:
         """Prepare for a user's write, after which the migration must leave this target alone."""

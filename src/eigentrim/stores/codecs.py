@@ -13,6 +13,8 @@ from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.scores import Metric
 
+_SMALLEST_HALF_SCALE = 1e-5
+
 
 class Codec(BaseModel):
     """A codec's name, and settings that are chosen from the data where they are None."""
@@ -141,4 +143,13 @@ def require_half_range(vectors: Floats, ids: Sequence[object] | None) -> None:
         raise InputError(
             f"the vector with id {row if ids is None else ids[row]!r} has values beyond "
             "float16's range; use the flat codec, without rescoring"
+        )
+
+
+def require_half_scale(sample: Floats, ids: Sequence[object]) -> None:
+    """One tiny vector loses little that matters, but a collection of them would lose everything."""
+    require_half_range(sample, ids)
+    if 0 < np.abs(sample).max(initial=0) < _SMALLEST_HALF_SCALE:
+        raise InputError(
+            "these vectors are too small for float16's range; use the flat codec, without rescoring"
         )

@@ -18,7 +18,8 @@ GRADE = (
     *("relevant", "isrelevant", "relevancescore", "relevancegrade", "relevancelabel"),
 )
 _UNUSED = ("", "iteration", "iter", "q0", "index", "unnamed0")
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_MOST_VERDICTS = 5
 ADVICE = "name the columns query_id, doc_id and relevance"
 
 
@@ -49,6 +50,21 @@ def find_columns(
     if not grades:
         for at in range(max(map(len, records), default=0)):
             known = at in (query, document) or (at < len(names) and names[at] in _UNUSED)
-            if not known and any(at < len(r) and as_grade(r[at]) is not None for r in records):
+            if not known and _may_be_grades(
+                [r for r in records if at < len(r)], at, query, document
+            ):
                 raise InputError(f"{origin}: column {at + 1} may hold grades; {ADVICE}")
     return query, document, grades[0] if grades else None
+
+
+def _may_be_grades(records: Sequence[Sequence[Any]], at: int, *keys: int) -> bool:
+    """Numbers, or a few words that are not just each query's or document's own text."""
+    if any(as_grade(record[at]) is not None for record in records):
+        return True
+
+    def distinct(*columns: int) -> int:
+        return len({str([record[c : c + 1] for c in columns]) for record in records})
+
+    words = distinct(at)
+    own_text = any(words == distinct(key) == distinct(key, at) for key in keys)
+    return 2 <= words <= _MOST_VERDICTS and not own_text

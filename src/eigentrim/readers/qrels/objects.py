@@ -1,7 +1,8 @@
 """Judgments in JSON, or in Python objects of the same shapes."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -44,28 +45,50 @@ def parse_json(text: str, path: Path) -> Any:
 
 def from_object(qrels: Any, origin: object) -> Iterator[Judgment]:
     if hasattr(qrels, "reset_index") and hasattr(qrels, "columns"):  # pandas
-        indexed = any(name is not None for name in qrels.index.names)
+        indexed = any(name not in (None, *qrels.columns) for name in qrels.index.names)
         qrels = (qrels.reset_index() if indexed else qrels).to_dict("list")
     elif hasattr(qrels, "to_pydict") or hasattr(qrels, "to_arrow"):  # Arrow, Polars
         qrels = (qrels if hasattr(qrels, "to_pydict") else qrels.to_arrow()).to_pydict()
     if isinstance(qrels, Mapping):
-        if not names_columns(list(qrels)):
-            return _from_nested(qrels, origin)
-        if not any(isinstance(column, Mapping | list | tuple) for column in qrels.values()):
-            return from_object([qrels], origin)
-        columns = [list(c.values()) if isinstance(c, Mapping) else c for c in qrels.values()]
-        if len({len(column) for column in columns}) > 1:
-            raise InputError(f"{origin}: the columns differ in length")
-        return _from_records(list(qrels), list(zip(*columns, strict=True)), origin)
+        return _from_mapping(qrels, origin)
     if not isinstance(qrels, Iterable):
         raise InputError(f"{origin}: expected a path, a dict or a data frame, not {qrels!r}")
     records = [record._asdict() if hasattr(record, "_asdict") else record for record in qrels]
     if records and all(isinstance(record, Mapping) for record in records):
         header = list(dict.fromkeys(name for record in records for name in record))
         return _from_records(header, [[r.get(name) for name in header] for r in records], origin)
-    if all(isinstance(record, list | tuple) and len(record) == 3 for record in records):
-        return _from_records([QUERY[0], DOCUMENT[0], GRADE[0]], records, origin)
+    for width in (2, 3):
+        if all(isinstance(record, list | tuple) and len(record) == width for record in records):
+            return _from_records([QUERY[0], DOCUMENT[0], GRADE[0]][:width], records, origin)
     raise InputError(f"{origin}: expected objects, or (query, document, grade) triples")
+
+
+def _from_mapping(qrels: Mapping[Any, Any], origin: object) -> Iterator[Judgment]:
+    if names_columns(list(qrels)):
+        return _from_columns(qrels, origin)
+    # pandas writes JSON in three more shapes.
+    if isinstance(data := qrels.get("data"), list) and isinstance(qrels.get("columns"), list):
+        if not all(isinstance(row, list) and len(row) == len(qrels["columns"]) for row in data):
+            raise InputError(f"{origin}: the rows do not match the columns")
+        return _from_records(qrels["columns"], data, origin)
+    if isinstance(data, list) and "schema" in qrels:
+        return from_object(data, origin)
+    if qrels and all(isinstance(r, Mapping) and names_columns(list(r)) for r in qrels.values()):
+        return from_object(list(qrels.values()), origin)
+    return _from_nested(qrels, origin)
+
+
+def _from_columns(qrels: Mapping[Any, Any], origin: object) -> Iterator[Judgment]:
+    """A single value stands for a whole column of it."""
+    given = [
+        column.values() if isinstance(column, Mapping) else column for column in qrels.values()
+    ]
+    many = [isinstance(column, Collection) and not isinstance(column, str) for column in given]
+    lengths = {len(column) for column in compress(given, many)} or {1}
+    if len(lengths) > 1:
+        raise InputError(f"{origin}: the columns differ in length")
+    columns = [c if listed else [c] * max(lengths) for c, listed in zip(given, many, strict=True)]
+    return _from_records(list(qrels), list(zip(*columns, strict=True)), origin)
 
 
 def _from_nested(qrels: Mapping[Any, Any], origin: object) -> Iterator[Judgment]:

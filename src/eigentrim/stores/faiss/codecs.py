@@ -101,13 +101,15 @@ class FaissCodecs:
     ) -> list[tuple[int, Codec]]:
         bits: dict[str, float] = {n: b for n, (_, b) in _SCALAR.items() if only in (None, n)}
         scalar = widest(bits, lambda name, k: _code_bytes(Codec(name=name), k), budget, sizes)
-        if count < 256 or (name := only or "opq") not in _PRODUCT_BITS or not sizes:
+        name = only or "opq"
+        if name not in _PRODUCT_BITS or count < 2 ** _PRODUCT_BITS[name] or not sizes:
             return scalar
-        codec = Codec(name=name, m=budget * 8 // _PRODUCT_BITS[name])
+        m = budget * 8 // _PRODUCT_BITS[name]
         # Past about 16 dimensions a byte, more dimensions only add to the quantiser's error.
         usual = min(12, max(5, round(2 / 3 * sizes[-1] / budget)))
         wanted = (min(sizes[-1], max(sizes[0], budget * each)) for each in (usual, 8, 12, 16, 4))
-        return [(k, codec) for k in dict.fromkeys(wanted) if k > 2 * budget] + scalar
+        worthwhile = [k for k in dict.fromkeys(wanted) if only or k > 2 * budget]
+        return [(k, Codec(name=name, m=min(m, k))) for k in worthwhile] + scalar
 
     def is_coarse(self, codec: Codec, k: int) -> bool:
         return 8 * _code_bytes(codec, k) <= _COARSE_BITS * k

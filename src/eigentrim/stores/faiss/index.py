@@ -9,18 +9,25 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from eigentrim.arrays import Floats, Ints
+from eigentrim.arrays import Floats, Ints, Mask
 from eigentrim.errors import InputError, StoreError
 from eigentrim.ids import PointId, key_of
 from eigentrim.stores.base import Hit
 from eigentrim.stores.batch import Batch, Payload, ShardKey, payload_json
 from eigentrim.stores.codecs import Footprint, require_half_range
-from eigentrim.stores.digests import digests
+from eigentrim.stores.digests import digests, unchanged
 from eigentrim.stores.faiss.access import Access
 from eigentrim.stores.faiss.codecs import CODECS
 from eigentrim.stores.faiss.engine import Engine
 from eigentrim.stores.faiss.folder import Folder, Manifest
-from eigentrim.stores.faiss.records import Record, Records, Status, from_column, to_column
+from eigentrim.stores.faiss.records import (
+    Record,
+    Records,
+    Status,
+    digests_of,
+    from_column,
+    to_column,
+)
 from eigentrim.transform import Transform
 
 
@@ -110,6 +117,9 @@ class FaissIndex:
 
     def existing(self, ids: Sequence[PointId]) -> list[PointId]:
         return [record.point_id for record in self._records.by_id(ids) if record and record.status]
+
+    def holds(self, ids: Sequence[PointId], vectors: Floats) -> Mask:
+        return unchanged(vectors, digests_of(self._records.by_id(ids)))
 
     def claim(self) -> None:
         with self._access.writing():

@@ -52,6 +52,10 @@ class Record(NamedTuple):
         return dict(from_json(self.payload)) if self.payload else {}
 
 
+def digests_of(records: Sequence[Record | None]) -> list[int]:
+    return [record.digest if record else 0 for record in records]
+
+
 def to_column(point_id: PointId) -> PointId | bytes:
     """SQLite's integers end at 2^63, so larger ones are kept as a blob of digits."""
     if isinstance(point_id, int) and not -(2**63) <= point_id < 2**63:

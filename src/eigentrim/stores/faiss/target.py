@@ -8,7 +8,7 @@ from eigentrim.stores.base import Aliases, Source
 from eigentrim.stores.batch import Batch, Difference, same_payload
 from eigentrim.stores.digests import unchanged
 from eigentrim.stores.faiss.index import FaissIndex
-from eigentrim.stores.faiss.records import Status
+from eigentrim.stores.faiss.records import Status, digests_of
 from eigentrim.stores.state import State
 
 
@@ -38,7 +38,7 @@ class FaissTarget(FaissIndex):
     def differences(self, batch: Batch) -> list[Difference]:
         """Codes are lossy, so vectors are compared by the digests of those that were written."""
         found, held = [], self._records.by_id(batch.ids)
-        same = unchanged(batch.vectors, [record.digest if record else 0 for record in held])
+        same = unchanged(batch.vectors, digests_of(held))
         for row, (point_id, record) in enumerate(zip(batch.ids, held, strict=True)):
             if record is None or record.status == Status.DELETED:
                 found.append(Difference("missing", point_id))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from qdrant_client import models
 
-from eigentrim.arrays import Floats
+from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.stores.base import Aliases, Hit
@@ -21,6 +21,8 @@ from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
 from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.points import Points
+
+_ROUNDING = 1e-3
 
 
 class QdrantIndex:
@@ -93,6 +95,15 @@ class QdrantIndex:
         if self.connection.embedded:
             asked |= {s.replace("-", ""): i for s, i in asked.items() if isinstance(s, str)}
         return [asked[point.id] for point in self.points.retrieve(list(asked), None, False, False)]
+
+    def holds(self, ids: Sequence[PointId], vectors: Floats) -> Mask:
+        stored, name, k = list(map(self.stored_id, ids)), self.layout.stored, self.transform.k
+        points = self.points.retrieve(list(set(stored)), None, [name], False)
+        batch = as_batch(points, name, k, None)
+        held = dict(zip(batch.ids, batch.vectors, strict=True))
+        expected = self.transform.documents(unit(vectors) if self.transform.unit_input else vectors)
+        gaps = expected - np.reshape([held.get(i, np.zeros(k)) for i in stored], (-1, k))
+        return lengths(gaps) < _ROUNDING * lengths(expected)
 
     def claim(self) -> None:
         if self._aliases.mirrored():
