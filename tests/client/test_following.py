@@ -96,6 +96,33 @@ def test_an_upload_follows_a_cutover_halfway(qdrant, app):
     assert len(docs) == 320
 
 
+def test_uploads_behind_an_alias_take_what_the_plain_client_takes(qdrant, app):
+    client = CompressedQdrantClient(qdrant.client)
+    client.upload_points(app, client.scroll(app, with_vectors=True)[0], wait=True)
+    client.upload_collection(app, FRESH[:3], ids=range(400, 500), wait=True)
+    assert client.count(app).count == 303
+
+
+def test_an_upload_waits_out_a_rate_limit(server, names):
+    fill(server.client(), names("docs"), DOCS)
+    point_alias(server.client(), names("app"), names("docs"))
+    strict = models.StrictModeConfig(enabled=True, write_rate_limit=120)
+    server.client().update_collection(names("docs"), strict_mode_config=strict)
+    client = CompressedQdrantClient(server.client())
+    points = [point(1000 + n, n) for n in range(126)]
+    client.upload_points(names("app"), points, batch_size=2, max_retries=1, wait=True)
+    assert client.count(names("app")).count == 426
+
+
+def test_a_reader_follows_its_alias_to_another_dimension(qdrant, app):
+    CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32)
+    fill(qdrant.client, qdrant.name("wider"), embeddings(20, 64))
+    client = CompressedQdrantClient(qdrant.client)
+    for name, query in (("small", DOCS[4]), ("wider", embeddings(20, 64)[4])):
+        point_alias(qdrant.client, app, qdrant.name(name))
+        assert client.query_points(app, query).points[0].id == 4
+
+
 def test_deleting_an_alias_as_a_collection_deletes_nothing(server, names):
     CompressedCollection.migrate(DOCS, server.at(names("small")), k=32)
     point_alias(server.client(), names("app"), names("small"))

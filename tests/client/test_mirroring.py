@@ -14,7 +14,7 @@ from eigentrim import (
     StoreError,
     UntranslatableError,
 )
-from tests.support.data import dump, embeddings, fill, matching
+from tests.support.data import dump, embeddings, fill, matching, unit
 
 DOCS = embeddings(300)
 
@@ -76,3 +76,45 @@ async def test_an_async_token_provider_serves_the_mirror(server, names, mirrored
     plain = AsyncQdrantClient(**server.options(api_key=None, auth_token_provider=token))
     await AsyncCompressedQdrantClient(plain).set_payload(names("docs"), {"x": 1}, [1])
     assert mirrored()[1]["x"] == 1
+
+
+def test_writers_go_on_when_the_target_is_dropped(server, names, mirrored):
+    client = CompressedQdrantClient(server.client())
+    client.delete(names("docs"), [1])
+    client.wrapped.delete_collection(names("small"))
+    for point_id in (2, 3):
+        client.delete(names("docs"), [point_id])
+    assert client.count(names("docs")).count == 297
+
+
+def test_a_uuid_is_followed_however_embedded_mode_spells_it(qdrant):
+    ids = [uuid.UUID(int=0xABC + n).hex for n in range(300)]
+    fill(qdrant.client, qdrant.name("docs"), DOCS, ids=ids)
+    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32, mirror=True)
+    points = [models.PointStruct(id=i, vector=DOCS[9].tolist()) for i in (ids[0], "A" * 32)]
+    CompressedQdrantClient(qdrant.client).upsert(qdrant.name("docs"), points)
+    assert (len(docs), docs.verify(qdrant.at("docs")).failures) == (301, ())
+
+
+def test_under_rescoring_an_edit_that_the_projection_misses_still_reaches_the_source(qdrant):
+    name, client = qdrant.name("docs"), CompressedQdrantClient(qdrant.client)
+    fill(qdrant.client, name, DOCS)
+    docs = CompressedCollection.migrate(
+        qdrant.at("docs"), qdrant.at("small"), k=8, mirror=True, rescore=True
+    )
+    edited = docs.transform.restore(docs.transform.documents(DOCS[3:4]))[0]
+    edited = unit(edited + DOCS[3])
+    read = client.retrieve(qdrant.name("small"), [4], with_vectors=True)[0].vector
+    client.upsert(name, models.Batch(ids=[3, 4], vectors=[edited.tolist(), read]))
+    held = dump(qdrant.client, name)
+    assert [*held[3].vector, *held[4].vector] == pytest.approx([*edited, *DOCS[4]], abs=1e-6)
+
+
+def test_a_rollback_passes_over_an_earlier_target_that_has_fallen_behind(qdrant):
+    source, app = qdrant.at("docs"), qdrant.name("app")
+    fill(qdrant.client, source[1], DOCS)
+    CompressedCollection.migrate(source, qdrant.at("first"), k=32).cutover(source, app)
+    second = CompressedCollection.migrate(source, qdrant.at("second"), k=24, mirror=True)
+    second.cutover(source, app, replaces=qdrant.name("first"))
+    CompressedQdrantClient(qdrant.client).delete(app, [0])
+    assert (second.rollback(), qdrant.client.retrieve(app, [0])) == (source[1], [])

@@ -150,6 +150,13 @@ def test_dicts_context_feedback_and_matrices_are_translated(app):
     assert np.mean([abs(p.score - DOCS[p.a] @ DOCS[p.b]) for p in pairs]) < 0.08
 
 
+def test_an_example_need_not_have_length_one(qdrant):
+    CompressedCollection.migrate(DOCS, qdrant.at("small"), k=32, metric="dot")
+    liked = models.RecommendQuery(recommend={"positive": [(0.7 * DOCS[5]).tolist()]})
+    found = CompressedQdrantClient(qdrant.client).query_points(qdrant.name("small"), liked)
+    assert (found.points[0].id, found.points[0].score) == (5, pytest.approx(0.7, abs=0.1))
+
+
 def test_text_is_embedded_by_the_client_and_then_projected(qdrant, app, monkeypatch):
     def embed(points, is_query, batch_size):
         return [

@@ -23,7 +23,9 @@ from eigentrim.client.uploads import upload
 from eigentrim.client.vectors import by_name, embedder
 from eigentrim.client.writes import VectorRewriter, touched
 from eigentrim.errors import EigentrimError, InputError, UntranslatableError
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, WRITTEN, Layout, is_unclaimed, read_state
+from eigentrim.stores.qdrant import claims
+from eigentrim.stores.qdrant.connection import NotFound
+from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, Layout
 
 T = TypeVar("T")
 
@@ -45,7 +47,7 @@ class Gateway:
         self.client: Any = client
         self._options, self._blocking = options, blocking
         self.routes, self._mirrors, self._embed = Routes(client), Mirrors(client), embedder(client)
-        self._claimed: set[tuple[str, str]] = set()
+        self._claimed: set[tuple[str, str, bool]] = set()
 
     def call(self, method: str, arguments: Arguments) -> Any:
         if method == "query_points" and (
@@ -74,6 +76,7 @@ class Gateway:
     def forget(self) -> None:
         self.routes.forget()
         self._mirrors.forget()
+        self._claimed = set()
 
     def close(self) -> None:
         self._mirrors.close()
@@ -92,7 +95,7 @@ class Gateway:
 
     def _forget_if_stale(self, error: Exception) -> None:
         """Other failures, such as time-outs, are raised: they must not cost a server a reload."""
-        text, ours = str(error), isinstance(error, UntranslatableError)
+        text, ours = str(error), isinstance(error, InputError | NotFound)
         if not (ours or "vector" in text.lower() or MIRROR_PREFIX in text):
             raise error
         self.forget()
@@ -161,7 +164,12 @@ class Gateway:
 
         def follow() -> None:
             for mirror in mirrors:
-                self._blocking(partial(mirror.follow, changes))
+                try:
+                    self._blocking(partial(mirror.follow, changes))
+                except NotFound:
+                    if self.client.collection_exists(mirror.target.name):
+                        raise
+                    self.forget()  # the migration was given up
 
         call = self._blocking(prepared)
         try:
@@ -174,16 +182,13 @@ class Gateway:
         return result
 
     def _claim(self, route: Route, layout: Layout) -> None:
-        """Outside a cut-over, record that the target has writes that no pass may undo."""
-        if route.aliased or (route.collection, layout.stored) in self._claimed:
-            return
-        info = self.client.get_collection(route.collection)
-        state = read_state(info, route.collection)
-        if state.phase == "copying":
-            raise InputError(f"the migration into {route.collection!r} has not finished")
-        if is_unclaimed(info, state):
-            self.client.update_collection(route.collection, metadata={WRITTEN: True})
-        self._claimed.add((route.collection, layout.stored))
+        name = route.collection
+        if (name, layout.stored, route.aliased) not in self._claimed:
+            info = self.client.get_collection(name)
+            claims.require_no_hidden_mirror(self.client, name, info)
+            if not route.aliased:
+                claims.claim(self.client, name, info)
+            self._claimed.add((name, layout.stored, route.aliased))
 
     def _upload(self, method: str, arguments: Arguments) -> None:
         """An upload may outlast a cut-over, so behind an alias each batch finds its own way."""

@@ -60,7 +60,7 @@ def _remade(gateway: "Gateway", method: str, arguments: Arguments) -> bool:
     if route.mirrors:
         raise UntranslatableError(
             f"{name!r} mirrors {route.source!r}, so emptying it would empty that too; "
-            "to give the migration up, use .wrapped.delete_collection"
+            "to give the migration up, finalise it and use .wrapped.delete_collection"
         )
     everything = {"collection_name": name, "points_selector": models.Filter()}
     for key in shard_keys(Connection(client), name, info):

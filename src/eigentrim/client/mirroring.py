@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from qdrant_client import models
 
-from eigentrim.arrays import Floats, lengths
+from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.client.arguments import with_vector_renamed
 from eigentrim.client.bridge import from_thread
 from eigentrim.client.writes import Touched
 from eigentrim.errors import UntranslatableError
-from eigentrim.ids import PointId, as_id
+from eigentrim.ids import PointId, as_id, key_of
 from eigentrim.migration.sync import sync
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant.connection import Connection, borrow
@@ -23,6 +23,7 @@ from eigentrim.stores.qdrant.target import QdrantTarget
 
 _PATIENCE = 15.0
 _SAME_POINT = 5e-3
+_ROUNDED = 5e-4
 
 
 class Mirror:
@@ -38,14 +39,18 @@ class Mirror:
         transform.check(vectors, ids)
         marked = transform.is_restored(vectors)
         rows = np.flatnonzero(marked | (layout.full is not None))
-        held: dict[PointId, Floats] = {}
+        held: dict[str, Floats] = {}
         for batch in self.source.fetch([self._stored_id(ids[row]) for row in rows]):
-            held.update(zip(batch.ids, batch.vectors, strict=True))
+            held.update(zip(map(key_of, batch.ids), batch.vectors, strict=True))
         vectors = vectors.copy()
         for row in rows:
-            original = held.get(self._stored_id(ids[row]), np.zeros_like(vectors[row]))
-            pair = transform.documents(np.stack([vectors[row], original]))
-            if lengths(pair[:1] - pair[1:])[0] <= _SAME_POINT * lengths(pair)[0]:
+            original = held.get(key_of(self._stored_id(ids[row])), np.zeros_like(vectors[row]))
+            pair = np.stack([vectors[row], original])
+            if marked[row]:
+                pair, tolerance = transform.documents(pair), _SAME_POINT
+            else:  # it may be the float16 copy, read back
+                pair, tolerance = unit(pair) if transform.metric == "cosine" else pair, _ROUNDED
+            if lengths(pair[:1] - pair[1:])[0] <= tolerance * lengths(pair)[0]:
                 vectors[row] = original
             elif marked[row]:
                 raise UntranslatableError(

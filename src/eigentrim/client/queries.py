@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 from qdrant_client import models
 
-from eigentrim.arrays import lengths
+from eigentrim.arrays import lengths, unit
 from eigentrim.client import surface
 from eigentrim.client.vectors import INFERENCE, Embed, matrix_of
 from eigentrim.errors import UntranslatableError
@@ -81,9 +81,10 @@ class QueryRewriter:
                 return given
             rows = matrix_of([given], self.embed, is_query)
             if not is_query:
-                # Under Cosine, Qdrant averages examples before it normalises them.
-                weight = lengths(rows)[0] if transform.stored_metric == "cosine" else 1
-                return (transform.documents(rows)[0] * weight).tolist()
+                if not transform.normalise:
+                    return transform.documents(rows)[0].tolist()
+                # Qdrant averages examples as they are given, so their lengths count.
+                return (transform.documents(unit(rows))[0] * lengths(rows)[0]).tolist()
             projected, scale = transform.project(rows[0])
             return projected.tolist()
 

@@ -41,8 +41,11 @@ def cutover(
             raise CheckFailed(
                 f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
             )
-        if replaces is not None and previous is not None:
-            _require_nothing_left_behind(work, previous)
+        if replaces is not None and (drift := _drift(work, previous)):
+            raise CheckFailed(
+                f"{previous!r} differs from the source, so its writes would be left behind: "
+                f"{'; '.join(drift)}. Repeat them in the source, or roll it back with --force"
+            )
         if aliases.table().get(alias) != previous:
             raise CheckFailed(f"the alias {alias!r} was moved by someone else meanwhile")
         _note(target, phase="switching", alias=alias, previous=previous)
@@ -67,9 +70,10 @@ def rollback(work: Work, force: bool) -> str | None:
             raise CheckFailed(
                 f"{aliases.target!r} has not been cut over to, so there is no way back"
             )
-        back = state.previous or (source.collection if state.origin.same_server else None)
+        beside = source.collection if state.origin.same_server else None
+        back = beside if _drift(work, state.previous) else state.previous or beside
         current = aliases.table().get(state.alias)
-        if current not in (aliases.target, back):
+        if current not in (aliases.target, state.previous, back):
             raise CheckFailed(f"the alias {state.alias!r} now points at {current!r}; leaving it")
         lost = describe(lasting(work))
         if lost and not force:
@@ -99,7 +103,8 @@ def finalise(work: Work, force: bool) -> None:
         if target.state.phase == "live" and not force and (found := describe(lasting(work))):
             raise CheckFailed(
                 f"source and target differ: {'; '.join(found)}. Run migrate again to make the "
-                "target follow the source, or pass --force to keep the target as it is"
+                "target follow the source, which drops what only the target has; or pass --force "
+                "to keep the target as it is"
             )
         aliases.mirror(None)
 
@@ -128,16 +133,14 @@ def _require_expected(work: Work, alias: str, previous: str | None, replaces: st
         )
 
 
-def _require_nothing_left_behind(work: Work, replaced: str) -> None:
-    """Only an earlier target can be checked. Of any other collection we have the user's word."""
-    source, earlier = work.pair.source, work.pair.target.sibling(replaced)
-    if earlier is None or earlier.transform.input_dim != source.dim:
-        return
-    if found := describe(lasting(replace(work, pair=Pair(source, earlier)))):
-        raise CheckFailed(
-            f"{replaced!r} differs from the source, so its writes would be left behind: "
-            f"{'; '.join(found)}. Repeat them in the source, or roll it back with --force"
-        )
+def _drift(work: Work, name: str | None) -> list[str]:
+    """How an earlier target differs from the source. Of any other we have the user's word."""
+    source, earlier = work.pair.source, name and work.pair.target.sibling(name)
+    if not earlier or earlier.transform.input_dim != source.dim:
+        return []
+    if earlier.state.origin.vector != source.vector:
+        return []
+    return describe(lasting(replace(work, pair=Pair(source, earlier))))
 
 
 def _written_meanwhile(work: Work) -> list[str]:

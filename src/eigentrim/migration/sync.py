@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from eigentrim.ids import PointId
+from eigentrim.ids import PointId, key_of
 from eigentrim.stores.base import Index, Source
 from eigentrim.stores.batch import Batch, ShardKey, same_payload
 
@@ -24,23 +24,25 @@ def sync(source: Source, target: Index, ids: Sequence[PointId], shard_key: Shard
 def _sync_some(source: Source, target: Index, ids: Sequence[PointId], shard_key: ShardKey) -> None:
     batches = list(source.fetch(ids, shard_key, full=True))
     for _ in range(_ROUNDS):
-        written = _by_id(batches)
+        written = _by_key(batches)
         for batch in batches:
             if len(batch):
                 target.write(batch)
-        if gone := [point_id for point_id in ids if point_id not in written]:
+        if gone := [point_id for point_id in ids if key_of(point_id) not in written]:
             target.erase(gone, shard_key)
         batches = list(source.fetch(ids, shard_key, full=True))
-        now = _by_id(batches)
-        ids = [point_id for point_id in ids if not _same(written.get(point_id), now.get(point_id))]
-        if not (changed := set(ids)):
+        now = _by_key(batches)
+        changed = {key for key in map(key_of, ids) if not _same(written.get(key), now.get(key))}
+        if not changed:
             return
-        batches = [b.take([row for row, i in enumerate(b.ids) if i in changed]) for b in batches]
+        ids = [point_id for point_id in ids if key_of(point_id) in changed]
+        rows = ([row for row, i in enumerate(b.ids) if key_of(i) in changed] for b in batches)
+        batches = list(map(Batch.take, batches, rows))
 
 
-def _by_id(batches: list[Batch]) -> dict[PointId, tuple[Any, ...]]:
+def _by_key(batches: list[Batch]) -> dict[str, tuple[Any, ...]]:
     return {
-        point_id: (
+        key_of(point_id): (
             batch.payload(row),
             batch.has_vector(row) and batch.vectors[row].tobytes(),
             batch.others and batch.others[row],

@@ -5,7 +5,7 @@ import time
 from qdrant_client import models
 
 from eigentrim.stores.qdrant.connection import Connection
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX
+from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED
 
 WRITER_LAG = 2.0
 """A client that writes has looked at the aliases within this many seconds."""
@@ -46,5 +46,7 @@ class AliasTable:
 
     def mirror(self, source: str | None) -> None:
         self.point(MIRROR_PREFIX + self.target, source)
+        sign = {MIRRORED: "" if source is None else self.target}  # for keys that cannot see aliases
+        self._connection.call(self._connection.client.update_collection, self.target, metadata=sign)
         if source is not None:
             time.sleep(WRITER_LAG)

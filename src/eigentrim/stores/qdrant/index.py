@@ -14,7 +14,7 @@ from eigentrim.ids import PointId
 from eigentrim.stores.base import Aliases, Hit
 from eigentrim.stores.batch import Batch, ShardKey, unpacked
 from eigentrim.stores.codecs import Footprint
-from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant import claims, codecs
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant.aliases import AliasTable
 from eigentrim.stores.qdrant.connection import Connection
@@ -41,7 +41,7 @@ class QdrantIndex:
         self.threads = connection.threads
         self._aliases = AliasTable(connection, name, real_name)
         self.aliases: Aliases | None = self._aliases
-        self.points = Points(connection, name)
+        self.points, self._claimed = Points(connection, name), False
         copied_embedded = connection.embedded and self.state.origin.collection is not None
         self.stored_id = partial(qdrant_id, as_spelled=copied_embedded)
 
@@ -111,8 +111,12 @@ class QdrantIndex:
                 f"{self.name!r} mirrors its source, which must get every write; "
                 "write through CompressedQdrantClient, or finalise the migration"
             )
-        if keys.is_unclaimed(self.info, self.state):
-            self.mark_written()
+        if not self._claimed:
+            self._refresh()
+            for step in (claims.require_no_hidden_mirror, claims.claim):
+                self.connection.call(step, self.connection.client, self._aliases.target, self.info)
+            self._refresh()
+            self._claimed = True
 
     @property
     def written(self) -> bool:

@@ -22,6 +22,7 @@ HEADER = "eigentrim"
 STATE = "eigentrim_state"
 LEASE = "eigentrim_lease"
 WRITTEN = "eigentrim_written"
+MIRRORED = "eigentrim_mirrored"
 ORIGINAL_ID = "eigentrim_id"
 VECTOR_PREFIX = "eigentrim-"
 MIRROR_PREFIX = "eigentrim-mirror-"
@@ -144,11 +145,6 @@ def read_state(info: models.CollectionInfo, name: str) -> State:
 
 def is_written(info: models.CollectionInfo) -> bool:
     return bool((info.config.metadata or {}).get(WRITTEN))
-
-
-def is_unclaimed(info: models.CollectionInfo, state: State) -> bool:
-    """Whether a later pass would still feel free to undo a user's write."""
-    return state.phase != "live" and not is_written(info)
 
 
 def qdrant_id(point_id: PointId, as_spelled: bool = False) -> PointId:
