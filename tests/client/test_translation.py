@@ -1,4 +1,3 @@
-import functools
 import gc
 import inspect
 import typing
@@ -231,42 +230,6 @@ def test_an_ordinary_query_is_one_request(server, names):
         for query in DOCS[:10]:
             client.query_points(names("small"), query, with_vectors=True)
     assert len(requests) == 1 + 10
-
-
-@pytest.mark.parametrize("scores", ["original", "native"])
-@pytest.mark.parametrize(
-    "more",
-    [
-        {},
-        {"limit": 30, "offset": 2, "score_threshold": 0.5, "with_payload": ["n"]},
-        {"query_filter": {"must": [{"key": "group", "match": {"value": 2}}]}, "prefetch": None},
-        {"query_filter": models.Filter(must=[models.HasVectorCondition(has_vector="")])},
-        {"with_vectors": True},
-    ],
-)
-def test_a_bare_vector_gets_what_a_nearest_query_gets(qdrant, app, more, scores):
-    client, name = CompressedQdrantClient(qdrant.client, scores=scores), app[1]
-    vector = QUERIES[350].tolist()
-    expected = client.query_points(name, models.NearestQuery(nearest=vector), **more).points
-    assert expected
-    for bare in (vector, QUERIES[350]):
-        found = client.query_points(name, bare, **more).points
-        assert [(p.id, p.payload, not p.vector, p.score) for p in found] == [
-            (p.id, p.payload, not p.vector, pytest.approx(p.score, abs=1e-5)) for p in expected
-        ]
-
-
-def test_an_overridden_or_traced_query_method_is_still_called(qdrant, app, monkeypatch):
-    client, name = app
-    stock, seen = QdrantClient.query_points, []
-
-    @functools.wraps(stock)
-    def traced(self, **arguments):
-        seen.append(arguments["collection_name"])
-        return stock(self, **arguments)
-
-    monkeypatch.setattr(QdrantClient, "query_points", traced)
-    assert (client.query_points(name, DOCS[3]).points[0].id, seen) == (3, [name])
 
 
 def test_closing_or_dropping_leaves_a_shared_client_open(tmp_path):

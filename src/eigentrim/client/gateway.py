@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 
 from qdrant_client import models
 
-from eigentrim.client import ordinary, reads, schema, surface
+from eigentrim.client import reads, schema, surface
 from eigentrim.client.arguments import Arguments, as_models, filters_on_vectors, with_vector_renamed
 from eigentrim.client.bridge import Awaited
 from eigentrim.client.lifecycle import lifecycle
 from eigentrim.client.mirroring import Mirror, Mirrors
+from eigentrim.client.ordinary import Ordinary
 from eigentrim.client.queries import Options, QueryRewriter
 from eigentrim.client.routes import Route, Routes
 from eigentrim.client.uploads import upload
@@ -42,7 +43,7 @@ class Gateway:
     ) -> None:
         """`finish` gets the results of an async client's coroutines, and `blocking` runs work
         that waits on a connection of its own."""
-        self._wrapped, self._finish = client, finish
+        self._ordinary = Ordinary(client, finish, options.native)
         client = client if finish is None else Awaited(client, finish)
         self.client: Any = client
         self._options, self._blocking = options, blocking
@@ -54,8 +55,7 @@ class Gateway:
             layout := self.routes.layout(arguments["collection_name"])
         ):
             try:
-                native = self._options.native
-                if reply := ordinary.query(self._wrapped, self._finish, layout, arguments, native):
+                if reply := self._ordinary.query(layout, arguments):
                     return reply
             except Exception as error:
                 self._forget_if_stale(error)

@@ -1,0 +1,81 @@
+"""A bare vector takes a short way to the server, and must get what the general way gets."""
+
+import functools
+import uuid
+
+import pytest
+from qdrant_client import AsyncQdrantClient, QdrantClient, models
+
+from eigentrim import AsyncCompressedQdrantClient, CompressedCollection, CompressedQdrantClient
+from eigentrim.client import reads
+from tests.support.data import embeddings, matching, near
+
+DOCS = embeddings(400)
+QUERY = near(DOCS[:1], 0.1)[0]
+RECENT = models.DatetimeRange(gte="2024-01-03T00:00:00Z")
+EXCEPT = models.MatchExcept(**{"except": [1, 2]})
+SHORT = [
+    {},
+    {"limit": 30, "offset": 2, "score_threshold": 0.5, "with_payload": False},
+    {"query_filter": matching("group", 2), "prefetch": None, "with_vectors": False, "using": ""},
+    {"query_filter": models.Filter(must=models.FieldCondition(key="day", range=RECENT))},
+    {"query_filter": models.Filter(must=[models.FieldCondition(key="group", match=EXCEPT)])},
+    {"search_params": models.SearchParams(hnsw_ef=64), "consistency": None},
+]
+GENERAL = [
+    {"with_payload": ["group"]},
+    {"with_vectors": True},
+    {"query_filter": models.Filter(must=[models.HasVectorCondition(has_vector="")])},
+    {"query_filter": {"must": [{"key": "group", "match": {"value": 2}}]}},
+]
+
+
+@pytest.fixture
+def small(server, names, request):
+    client, (sharding, codec) = server.client(), getattr(request, "param", (None, "flat"))
+    params = models.VectorParams(size=48, distance="Cosine")
+    client.create_collection(names("docs"), params, sharding_method=sharding, shard_number=1)
+    if key := sharding and "tenant":
+        client.create_shard_key(names("docs"), key)
+    ids = [n if n % 2 else str(uuid.UUID(int=n)) for n in range(400)]
+    payloads = [
+        {"group": n % 5, "day": f"2024-01-0{1 + n % 5}"} if n % 3 else {} for n in range(400)
+    ]
+    batch = models.Batch(ids=ids, vectors=DOCS.tolist(), payloads=payloads)
+    client.upsert(names("docs"), batch, shard_key_selector=key)
+    CompressedCollection.migrate(
+        server.at(names("docs")), server.at(names("small")), k=16, codec=codec
+    )
+    return names("small")
+
+
+@pytest.mark.parametrize("small", [(None, "flat"), ("custom", "binary")], indirect=True)
+@pytest.mark.parametrize("prefer_grpc", [False, True])
+async def test_both_ways_give_one_reply(server, small, prefer_grpc, monkeypatch):
+    options = server.options(prefer_grpc=prefer_grpc)
+    for scores in ("original", "native"):
+        client = CompressedQdrantClient(QdrantClient(**options), scores=scores)
+        awaited = AsyncCompressedQdrantClient(AsyncQdrantClient(**options), scores=scores)
+        for more in (*SHORT, *GENERAL):
+            expected = client.query_points(
+                small, models.NearestQuery(nearest=QUERY.tolist()), **more
+            )
+            assert expected.points
+            with monkeypatch.context() as patch:
+                if more in SHORT:
+                    patch.delattr(reads, "read")
+                assert client.query_points(small, QUERY, **more) == expected
+                assert await awaited.query_points(small, QUERY.tolist(), **more) == expected
+        await awaited.close()
+
+
+def test_an_overridden_or_traced_query_method_is_still_called(server, small, monkeypatch):
+    client, stock, seen = CompressedQdrantClient(server.client()), QdrantClient.query_points, []
+
+    @functools.wraps(stock)
+    def traced(self, **arguments):
+        seen.append(arguments["collection_name"])
+        return stock(self, **arguments)
+
+    monkeypatch.setattr(QdrantClient, "query_points", traced)
+    assert (client.query_points(small, DOCS[3]).points[0].id, seen) == (3, [small])
