@@ -60,7 +60,7 @@ def test_fewer_vectors_than_dimensions():
     assert np.isfinite(fit(DOCS[:10], 9).documents(DOCS)).all()
     for vectors, message in (
         (DOCS[:10], "at most 9"),
-        (DOCS[[0] * 50], "at most 0"),
+        (DOCS[[0] * 50], "rank 0"),
         (DOCS[:1], "too few"),
     ):
         with pytest.raises(InputError, match=message):
