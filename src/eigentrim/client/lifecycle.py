@@ -34,8 +34,9 @@ def _require_uncompressed(gateway: "Gateway", method: str, arguments: Arguments)
     client = gateway.client
     names = [arguments["collection_name"]] if "collection_name" in arguments else []
     if method == "migrate":
-        every = client.get_collections().collections
-        names = arguments.get("collection_names") or [each.name for each in every]
+        names = arguments.get("collection_names") or [
+            each.name for each in client.get_collections().collections
+        ]
     for name in names:
         if client.collection_exists(name) and gateway.routes.load(name)[1]:
             raise UntranslatableError(

@@ -14,7 +14,7 @@ from qdrant_client.conversions.conversion import GrpcToRest, RestToGrpc, grpc_to
 from qdrant_client.http.models import QueryResponse
 from qdrant_client.qdrant_remote import QdrantRemote
 
-from eigentrim.client.arguments import Arguments, with_vector_renamed
+from eigentrim.client.arguments import Arguments, filters_on_vectors
 from eigentrim.client.reads import rescale
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.layout import Layout
@@ -90,7 +90,7 @@ def _request(layout: Layout, given: Arguments) -> Arguments | None:
             request[_FIELDS[name][0]] = value
         elif name not in ("collection_name", "query", "using") and not _is_default(name, value):
             return None
-    if (where := request.get("filter")) and with_vector_renamed(where, str) is not where:
+    if "filter" in request and filters_on_vectors(request):
         return None
     if layout.quantisation:
         request["params"] = layout.search_params(given.get("search_params"))
@@ -104,7 +104,7 @@ def _is_default(name: str, value: Any) -> bool:
 
 
 def _point(hit: Any) -> Any:
-    """What `convert_scored_point` gives, in a third of its time."""
+    """What `convert_scored_point` gives, without the cost of constructing a model."""
     if hit.HasField("shard_key"):
         return GrpcToRest.convert_scored_point(hit)
     point, point_id = _POINT.__copy__(), hit.id

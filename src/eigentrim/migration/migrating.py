@@ -15,7 +15,7 @@ from eigentrim.planning.planner import make_plan
 from eigentrim.planning.request import Request
 from eigentrim.planning.survey import SAMPLE_SIZE
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Place, Searchable, Source, Target, sample_all, scan_all
+from eigentrim.stores.base import Place, Source, Target, sample_all, scan_all
 from eigentrim.stores.codecs import Coder, require_half_scale
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
@@ -109,8 +109,7 @@ def migrate(job: Job, reconcile: bool) -> tuple[Target, float]:
             if bulk:
                 copy(work)
             if reconcile and (resumed or source.collection is not None):
-                if isinstance(source, Searchable):
-                    source.settle()
+                work.settle()
                 seconds = compare(work, mend=True).seconds
         phase = "ready" if bulk else target.state.phase
         target.checkpoint(target.state.model_copy(update={"phase": phase, "slices": ()}))

@@ -7,7 +7,7 @@ from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
 from eigentrim.ids import key_of
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Index, Source, Target, sample_all
+from eigentrim.stores.base import Index, Searchable, Source, Target, sample_all
 from eigentrim.stores.batch import Batch, Slice
 from eigentrim.stores.digests import digests, unchanged
 from eigentrim.stores.state import Origin
@@ -34,6 +34,11 @@ class Work:
     pair: Pair
     executor: Executor
     progress: Progress
+
+    def settle(self) -> None:
+        """Wait until every write that the source has accepted can be read."""
+        if isinstance(self.pair.source, Searchable):
+            self.pair.source.settle()
 
     def slices(self) -> list[Slice]:
         count, workers = self.pair.source.count, self.executor.workers

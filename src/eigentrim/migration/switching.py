@@ -7,7 +7,7 @@ from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import compare, lasting
 from eigentrim.migration.pair import Pair, Work, require_origin
 from eigentrim.migration.verifying import Verification, describe, verify
-from eigentrim.stores.base import Aliases, Searchable, Target
+from eigentrim.stores.base import Aliases, Target
 
 
 def cutover(
@@ -30,8 +30,7 @@ def cutover(
                 raise CheckFailed(
                     f"the target is live ({reason}); a last pass would undo its writes"
                 )
-            if isinstance(source, Searchable):
-                source.settle()
+            work.settle()
             with target.loading(source, bulk=False):
                 compare(work, mend=True)
         verification = verify(work, queries, keep)
@@ -147,8 +146,7 @@ def _written_meanwhile(work: Work) -> list[str]:
     """Qdrant has no change feed, so a writer that was not paused shows only in another pass."""
     if _aliases(work.pair.target).mirrored():
         return []
-    if isinstance(source := work.pair.source, Searchable):
-        source.settle()
+    work.settle()
     return describe(lasting(work))
 
 

@@ -73,8 +73,7 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
         raise InputError(f"--keep is a share, such as 0.95, not {keep:g}")
     finished = target.state.phase != "copying"
     quality = _quality(work, queries, keep) if finished else None
-    if isinstance(source, Searchable):
-        source.settle()
+    work.settle()
     comparison = lasting(work)
     return Verification(
         points=comparison.points,

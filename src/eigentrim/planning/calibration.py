@@ -19,7 +19,7 @@ _KNOTS = 64
 _FEWEST_PAIRS = 5
 _QUERY_SHARE = 0.74
 """Real queries agree with their neighbours less, in the dropped directions, than documents do.
-This share of a document's slope carried over best to the training queries of five data sets."""
+This share of a document's slope was chosen on the training queries of five data sets."""
 
 
 def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
