@@ -17,7 +17,7 @@ from hypothesis import settings
 from qdrant_client import QdrantClient
 
 from eigentrim.cli import main
-from tests.support.servers import any_server
+from tests.support.servers import Process, any_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,6 +56,16 @@ def qdrant(request):
         return Qdrant(QdrantClient(":memory:"), str)
     server = request.getfixturevalue("server")
     return Qdrant(server.client(), request.getfixturevalue("names"), server)
+
+
+@pytest.fixture(params=["embedded", "server"])
+def own_qdrant(request, tmp_path):
+    """A client of a Qdrant that no other test uses, for collections whose names are given."""
+    if request.param == "embedded":
+        yield QdrantClient(":memory:")
+    else:
+        with Process(tmp_path / "qdrant") as server:
+            yield server.client()
 
 
 @dataclass

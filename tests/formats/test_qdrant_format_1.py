@@ -1,40 +1,21 @@
-"""What format version 1 stored must always open, whole. Never rewrite the fixtures."""
-
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from qdrant_client import models
 
 from eigentrim import CompressedCollection, CompressedQdrantClient, InputError, Transform
+from tests.support.data import dump, point_alias
+from tests.support.fixtures import FIXTURES, SAVED, USED, assert_finds
 
-FIXTURES = Path(__file__).parent / "fixtures/format-1"
-SAVED = json.loads((FIXTURES / "expected.json").read_text())
 COLLECTION = json.loads((FIXTURES / "qdrant.json").read_text())
-
-
-def assert_finds(hits, expected):
-    assert [[hit.id, hit.score, hit.payload] for hit in hits] == [
-        [point_id, pytest.approx(score, abs=1e-4), payload] for point_id, score, payload in expected
-    ]
+MIRRORED = json.loads((FIXTURES / "used/mirrored.json").read_text())
 
 
 def test_the_transform():
     transform = Transform.load(FIXTURES / "transform.json")
     np.testing.assert_allclose(transform.queries(SAVED["query"]), SAVED["projected"], atol=1e-6)
     assert transform.fingerprint == SAVED["fingerprint"]
-
-
-@pytest.mark.parametrize("codec", ["flat", "opq"])
-def test_a_faiss_folder(tmp_path, codec):
-    folder = shutil.copytree(FIXTURES / codec, tmp_path / codec)
-    with CompressedCollection.open(f"faiss:{folder}") as docs:
-        assert_finds(docs.search(SAVED["query"], 3), SAVED[codec])
-        docs.upsert(["later"], [SAVED["query"]])
-    with CompressedCollection.open(f"faiss:{folder}") as docs:
-        assert (len(docs), docs.retrieve([0, "later"]).ids) == (261, ["later"])
 
 
 def restored(qdrant, metadata):
@@ -69,3 +50,21 @@ def test_damaged_or_newer_metadata_is_refused(qdrant, key, old, new, message):
     name = restored(qdrant, {**metadata, key: metadata[key].replace(old, new)})
     with pytest.raises(InputError, match=message):
         CompressedQdrantClient(qdrant.client).query_points(name, SAVED["query"])
+
+
+def test_a_mirror_that_was_cut_over_goes_on_and_can_be_finalised(own_qdrant):
+    client = own_qdrant
+    for name, held in MIRRORED["collections"].items():
+        vectors = {name: models.VectorParams(**params) for name, params in held["vectors"].items()}
+        client.create_collection(name, vectors.get("", vectors), metadata=held["metadata"])
+        client.upsert(name, [models.PointStruct(**point) for point in held["points"]])
+    for alias, name in MIRRORED["aliases"].items():
+        point_alias(client, alias, name)
+    docs, app = CompressedCollection.open((client, "target")), CompressedQdrantClient(client)
+    assert [hit.id for hit in docs.search(USED["query"], 5)] == [h[0] for h in USED["mirrored"]]
+
+    app.upsert("app", [models.PointStruct(id=100, vector=USED["query"])])
+    docs.finalise()
+    app.upsert("app", [models.PointStruct(id=101, vector=USED["query"])])
+    assert set(dump(client, "source")) == {*range(40), 100}
+    assert set(dump(client, "target")) == {*range(40), 100, 101}
