@@ -7,9 +7,9 @@ import numpy as np
 
 from eigentrim import CompressedCollection
 from eigentrim.executors import Threads
-from eigentrim.planning.fitting import prepare
-from eigentrim.planning.recipes import Recipe
-from eigentrim.planning.request import Request
+from eigentrim.fitting.fit import prepare
+from eigentrim.fitting.recipes import Recipe
+from eigentrim.fitting.request import Request
 from eigentrim.progress import silent
 from eigentrim.stores.locations import open_source
 
@@ -33,12 +33,12 @@ def methods(data, options):
 
     def ablated(spectemp, k, weights):
         found = (weights(fitter.residuals(k, share)) for share in shares)
-        matrix = fitter.survey.spectrum.matrix
+        matrix = fitter.sample.spectrum.matrix
         return float(np.mean([score(replace(spectemp, matrix=matrix(w))) for w in found]))
 
     for k in (data.dim // 2, data.dim // 3, data.dim // 6):
         spectemp = fitter.fit(Recipe(), k)
-        prior = fitter.survey.spectrum.prior(k, spectemp.gamma)
+        prior = fitter.sample.spectrum.prior(k, spectemp.gamma)
         grid = [score(fitter.fit(Recipe(gamma=gamma), k)) for gamma in GAMMAS]
         rows.append(
             {

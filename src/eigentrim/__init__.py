@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from eigentrim.errors import InputError as InputError
     from eigentrim.errors import StoreError as StoreError
     from eigentrim.errors import UntranslatableError as UntranslatableError
+    from eigentrim.fitting.fit import fit as fit
     from eigentrim.labels import LabeledQueries as LabeledQueries
-    from eigentrim.planning.fitting import fit as fit
     from eigentrim.planning.planner import plan as plan
-    from eigentrim.stores.base import Hit as Hit
     from eigentrim.stores.locations import QdrantLocation as QdrantLocation
+    from eigentrim.stores.protocols.searching import Hit as Hit
     from eigentrim.transform import Transform as Transform
 
 # Names load on first use, so that importing the package does not pay for qdrant-client or FAISS.
@@ -28,14 +28,14 @@ _HOMES = {
     "CompressedQdrantClient": "client",
     "EigentrimError": "errors",
     "EigentrimWarning": "errors",
-    "Hit": "stores.base",
+    "Hit": "stores.protocols.searching",
     "InputError": "errors",
     "LabeledQueries": "labels",
     "QdrantLocation": "stores.locations",
     "StoreError": "errors",
     "Transform": "transform",
     "UntranslatableError": "errors",
-    "fit": "planning.fitting",
+    "fit": "fitting.fit",
     "plan": "planning.planner",
 }
 

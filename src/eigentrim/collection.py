@@ -9,16 +9,17 @@ import numpy as np
 from eigentrim.arrays import as_floats
 from eigentrim.errors import InputError, StoreError
 from eigentrim.ids import as_ids
-from eigentrim.labels import LabeledQueries, as_queries
+from eigentrim.labels import LabeledQueries
 from eigentrim.migration import measuring, switching, verifying
 from eigentrim.migration.options import MigrateOptions, SourceOptions, job_for
 from eigentrim.migration.pair import Work, executor_for, require_fits, work_on
 from eigentrim.migration.sync import sync
 from eigentrim.progress import silent
 from eigentrim.scores import is_native
-from eigentrim.stores.base import Place, Target
 from eigentrim.stores.batch import Batch, ShardKey
-from eigentrim.stores.locations import open_place, open_source, with_grpc_port
+from eigentrim.stores.binding import bound
+from eigentrim.stores.locations import Reading, open_destination, open_source, with_grpc_port
+from eigentrim.stores.protocols.copying import Destination, Target
 from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
 
@@ -34,8 +35,8 @@ class CompressedCollection:
     is `faiss:DIR`, a Qdrant location or `(client, name)`.
     """
 
-    def __init__(self, place: Place, target: Target) -> None:
-        self._place, self._target = place, target
+    def __init__(self, destination: Destination, target: Target) -> None:
+        self._destination, self._target = destination, target
         self.pass_seconds = 0.0
         """After `migrate`: how long one pass over both sides took. A cut-over makes three."""
 
@@ -52,7 +53,7 @@ class CompressedCollection:
 
         with job_for(source, target, options) as job:
             made, seconds = migrate(job, reconcile)
-        collection = cls(job.place, made)
+        collection = cls(job.destination, made)
         collection.pass_seconds = seconds
         return collection
 
@@ -61,16 +62,16 @@ class CompressedCollection:
         """Fit, and say what `migrate` would create, without writing anything."""
         from eigentrim.migration.preview import preview
 
-        with job_for(source, target, options) as job, closing(job.place):
+        with job_for(source, target, options) as job, closing(job.destination):
             return preview(job)
 
     @classmethod
     def open(cls, target: Any, *, grpc_port: int | None = None) -> Self:
-        place = open_place(with_grpc_port(target, grpc_port))
+        destination = open_destination(with_grpc_port(target, grpc_port))
         try:
-            return cls(place, _opened(place, follow=True))
+            return cls(destination, _opened(destination, follow=True))
         except BaseException:
-            place.close()
+            destination.close()
             raise
 
     @property
@@ -157,12 +158,14 @@ class CompressedCollection:
         self, queries: Any, source: Any = None, **options: Unpack[SourceOptions]
     ) -> "Evaluation":
         """Search quality, beside exact search over `source` if that is given."""
-        asked = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
+        given = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
         progress = options.get("progress", silent)
         if source is None:
-            return measuring.evaluate(self._finished(), None, asked, progress)
+            index = self._finished()
+            return measuring.evaluate(index, None, bound(given, index) or given, progress)
         with self._work(source, options) as work:
             measuring.require_same_points(self._finished(), work.pair.source)
+            asked = bound(given, work.pair.source) or given
             return measuring.evaluate(self._target, work.pair.source, asked, progress)
 
     def verify(
@@ -175,7 +178,7 @@ class CompressedCollection:
     ) -> verifying.Verification:
         """Compare every id, payload, vector and setting, and measure search quality."""
         with self._work(source, options) as work:
-            return verifying.verify(work, as_queries(queries), keep)
+            return verifying.verify(work, bound(queries, work.pair.source), keep)
 
     def cutover(
         self,
@@ -189,7 +192,7 @@ class CompressedCollection:
     ) -> verifying.Verification | None:
         """Run the last pass, verify, and move `alias` here; or raise `CheckFailed` and leave it."""
         with self._work(source, options) as work:
-            return switching.cutover(work, alias, as_queries(queries), keep, replaces)
+            return switching.cutover(work, alias, bound(queries, work.pair.source), keep, replaces)
 
     def rollback(
         self, source: Any = None, *, force: bool = False, **options: Unpack[SourceOptions]
@@ -214,17 +217,17 @@ class CompressedCollection:
 
     @contextmanager
     def _work(self, source: Any, options: SourceOptions) -> Iterator[Work]:
-        target = self._target if self._target.aliases is None else _opened(self._place, False)
+        target = self._target if self._target.switch is None else _opened(self._destination, False)
         with ExitStack() as stack:
             if source is not None:
-                opened = open_source(
-                    with_grpc_port(source, options.get("grpc_port")),
-                    ids=options.get("ids"),
-                    vector=options.get("vector") or target.state.origin.vector or None,
-                    metric=target.transform.metric,
-                )
+                reading: dict[str, Any] = {
+                    **{name: options.get(name) for name in Reading.__optional_keys__},
+                    "vector": options.get("vector") or target.state.origin.vector or None,
+                    "metric": target.transform.metric,
+                }
+                opened = open_source(with_grpc_port(source, options.get("grpc_port")), **reading)
                 stack.callback(opened.close)
-            elif found := self._place.source_of(target):
+            elif target.switch and (found := target.switch.source()):
                 opened = found
             else:
                 raise InputError(
@@ -246,13 +249,13 @@ class CompressedCollection:
         return self._finished()
 
     def _followed_alias(self) -> bool:
-        if self._target.aliases is None or not self._target.aliases.moved():
+        if self._target.switch is None or not self._target.switch.moved():
             return False
-        self._target = _opened(self._place, follow=True)
+        self._target = _opened(self._destination, follow=True)
         return True
 
 
-def _opened(place: Place, follow: bool) -> Target:
-    if (target := place.open(follow)) is None:
-        raise InputError(f"there is no compressed collection at {place.name}")
+def _opened(destination: Destination, follow: bool) -> Target:
+    if (target := destination.open(follow)) is None:
+        raise InputError(f"there is no compressed collection at {destination.name}")
     return target

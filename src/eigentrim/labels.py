@@ -122,13 +122,6 @@ class LabeledQueries:
         return positives
 
 
-def as_queries(queries: Any) -> LabeledQueries | None:
-    """Wherever queries are asked for, a bare matrix stands for unlabelled ones."""
-    if queries is None or isinstance(queries, LabeledQueries):
-        return queries
-    return LabeledQueries(queries)
-
-
 def _report(missing: list[str], judged: int, kind: str, where: str, option: str) -> None:
     if missing:
         text = f"{len(missing):,} of {judged:,} judged {kind} are not in {where}: {some(missing)}"

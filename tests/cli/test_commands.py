@@ -147,11 +147,11 @@ def test_the_demo_compresses_into_both_stores(cli):
         ("import eigentrim, eigentrim.cli", ["numpy", "faiss", "qdrant_client"]),
         (
             "import eigentrim as e; e.CompressedCollection.open('faiss:small').search([1] * 48)",
-            ["qdrant_client", "kneed", "eigentrim.planning.fitting"],
+            ["qdrant_client", "kneed", "eigentrim.fitting.fit"],
         ),
         (
             "from eigentrim import CompressedQdrantClient",
-            ["faiss", "scipy", "eigentrim.planning.fitting"],
+            ["faiss", "scipy", "eigentrim.fitting.fit"],
         ),
     ],
 )

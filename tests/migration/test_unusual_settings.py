@@ -7,8 +7,8 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CompressedCollection, CompressedQdrantClient, EigentrimWarning
-from eigentrim.stores.base import sample_all
 from eigentrim.stores.locations import open_source
+from eigentrim.stores.protocols.sources import sample_all
 from tests.support.data import embeddings, fill, labelled
 
 DOCS = embeddings(400)

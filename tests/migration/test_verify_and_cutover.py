@@ -2,7 +2,7 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CheckFailed, CompressedCollection, CompressedQdrantClient, InputError
-from eigentrim.stores.qdrant.aliases import AliasTable
+from eigentrim.stores.qdrant.switch import QdrantSwitch
 from eigentrim.stores.qdrant.target import QdrantTarget
 from tests.support.data import aliases, dump, embeddings, fill, labelled, point_alias
 
@@ -113,13 +113,13 @@ def test_cutover_refuses_while_writers_are_not_paused(qdrant, docs):
 
 
 def test_a_write_that_slips_past_the_last_comparison_is_reported(qdrant, docs, monkeypatch):
-    move = AliasTable.point
+    move = QdrantSwitch.point
 
     def write_then_move(table, alias, collection):
         qdrant.client.upsert(alias, [point(999, 1)])
         move(table, alias, collection)
 
-    monkeypatch.setattr(AliasTable, "point", write_then_move)
+    monkeypatch.setattr(QdrantSwitch, "point", write_then_move)
     with pytest.raises(CheckFailed, match=r"alias is moved.*missing from the target: 999"):
         docs.cutover(qdrant.at("docs"), qdrant.name("app"))
 

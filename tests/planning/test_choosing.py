@@ -4,10 +4,10 @@ import pytest
 from eigentrim import CompressedCollection, InputError, LabeledQueries, fit, plan
 from eigentrim.demo import load_sample
 from eigentrim.executors import Threads
-from eigentrim.planning import survey
-from eigentrim.planning.fitting import prepare
-from eigentrim.planning.request import Request
-from eigentrim.planning.trials import Trials
+from eigentrim.fitting import sample
+from eigentrim.fitting.cross_validation import CrossValidation
+from eigentrim.fitting.fit import prepare
+from eigentrim.fitting.request import Request
 from eigentrim.progress import silent
 from eigentrim.report import write_report
 from eigentrim.stores.locations import open_source
@@ -62,13 +62,13 @@ def test_twin_queries_stay_on_one_side_of_every_split():
     qrels = {n: [n] if n < 120 else [500 + n % 40] for n in range(240)}
     queries = LabeledQueries(np.vstack([paraphrases, same_answer]), qrels)
     fitter = prepare(open_source(DOCS), Request(k=8), queries, True, Threads(), silent)
-    trials = Trials(fitter, fitter.workload, None, True, silent)
+    validation = CrossValidation(fitter, fitter.workload, None, True, silent)
     reserved, choosing = (
         {
             divmod(int(fitter.workload.names[q]), 120)[0] * 40 + int(fitter.workload.names[q]) % 40
             for q in side
         }
-        for side in (trials.reserved, trials.choosing)
+        for side in (validation.reserved, validation.choosing)
     )
     assert (len(reserved), len(choosing), reserved & choosing) == (20, 60, set())
 
@@ -82,7 +82,7 @@ def test_a_plan_fits_its_budget(store, budget):
 
 
 def test_the_estimate_holds_on_the_whole_collection_when_only_a_sample_fits(monkeypatch, tmp_path):
-    monkeypatch.setattr(survey, "POOL_VALUES", 48 * 600)
+    monkeypatch.setattr(sample, "POOL_VALUES", 48 * 600)
     made = plan(DOCS, bytes=4, queries=labelled(DOCS, 400), method="spectemp")
     docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", transform=made)
     score = docs.evaluate(labelled(DOCS, 500, first=1000)).metrics["ndcg@10"].compressed

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from eigentrim import LabeledQueries, fit
-from eigentrim.planning import survey
+from eigentrim.fitting import sample
 from eigentrim.spectral.rrc import Margins, Residuals
 from tests.support.data import embeddings, near
 
@@ -39,7 +39,7 @@ def per_pair_scores(mean, values, directions, gamma):
 @pytest.mark.parametrize("fits_in_memory", [True, False])
 def test_it_equals_a_naive_per_pair_implementation(prior, fits_in_memory, monkeypatch):
     if not fits_in_memory:
-        monkeypatch.setattr(survey, "POOL_VALUES", 24 * 100)
+        monkeypatch.setattr(sample, "POOL_VALUES", 24 * 100)
     ours = fit(DOCS, K, method=f"{prior}+rrc", queries=LabeledQueries(QUERIES, QRELS))
     values, directions = np.linalg.eigh(np.cov(DOCS.T))
     naive = per_pair_scores(

@@ -9,8 +9,8 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CompressedCollection, EigentrimWarning, InputError, fit
-from eigentrim.stores.base import sample_all, scan_all
 from eigentrim.stores.locations import open_source
+from eigentrim.stores.protocols.sources import sample_all, scan_all
 from tests.support.data import embeddings, fill
 
 DOCS = embeddings(500, 16)

@@ -103,7 +103,7 @@ def fit(
     as_json: arg.Json = False,
 ) -> None:
     """Fit a transform and save it, for migrate --transform."""
-    from eigentrim.planning import fitting
+    from eigentrim.fitting import fit as fitting
     from eigentrim.stores.locations import with_grpc_port
 
     arg.require_writable(out, b'{"format": ')

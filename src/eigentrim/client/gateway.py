@@ -160,7 +160,7 @@ class Gateway:
                 call = VectorRewriter(name, mirror.originals, self._embed, [name]).call(
                     method, call
                 )
-            return {**call, "collection_name": mirrors[0].source.collection, "wait": True}
+            return {**call, "collection_name": mirrors[0].source.name, "wait": True}
 
         def follow() -> None:
             for mirror in mirrors:

@@ -17,7 +17,7 @@ from eigentrim.ids import PointId, as_id, key_of
 from eigentrim.migration.sync import sync
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant.connection import Connection, borrow
-from eigentrim.stores.qdrant.place import QdrantPlace
+from eigentrim.stores.qdrant.destination import QdrantDestination
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.target import QdrantTarget
 
@@ -113,7 +113,7 @@ class Mirrors:
         found = []
         for name, marker in markers.items():
             mirror = self._open.get(name)
-            if mirror is None and (target := QdrantPlace(self.connection, name).open()):
+            if mirror is None and (target := QdrantDestination(self.connection, name).open()):
                 source = QdrantSource(self.connection, marker, target.layout.vector)
                 mirror = self._open[name] = Mirror(source, target)
             found += [mirror] if mirror else []

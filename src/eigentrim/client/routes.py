@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from qdrant_client import models
 
-from eigentrim.stores.qdrant.aliases import WRITER_LAG
 from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, Layout
+from eigentrim.stores.qdrant.switch import WRITER_LAG
 
 
 class Route(NamedTuple):

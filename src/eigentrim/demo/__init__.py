@@ -14,7 +14,7 @@ from eigentrim.collection import CompressedCollection
 from eigentrim.evaluation.quality import NDCG
 from eigentrim.labels import LabeledQueries
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Hit
+from eigentrim.stores.protocols.searching import Hit
 
 
 class Row(NamedTuple):

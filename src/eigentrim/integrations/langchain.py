@@ -9,8 +9,8 @@ import numpy as np
 from eigentrim.collection import CompressedCollection
 from eigentrim.errors import InputError, require_extra
 from eigentrim.integrations.metadata import passes
-from eigentrim.stores.base import Hit
 from eigentrim.stores.batch import unpacked
+from eigentrim.stores.protocols.searching import Hit
 
 require_extra("langchain_core", "langchain")
 

@@ -1,4 +1,4 @@
-"""Finding what differs between source and target, and mending it. Qdrant has no change feed."""
+"""Finding what differs between source and target, and mending it. There is no change feed."""
 
 import time
 from collections import Counter, defaultdict
@@ -42,8 +42,7 @@ def compare(work: Work, mend: bool) -> Comparison:
     for part in work.executor.map(_compare_slice, (work.pair, mend), work.slices(), report):
         total.counts += part.counts
         total.listed += part.listed[: MOST_LISTED - len(total.listed)]
-    # Two Qdrant collections are compared range by range, which shows extra points as well.
-    by_ranges = source.collection is not None and target.aliases is not None
+    by_ranges = source.id_order is not None and source.id_order == target.id_order
     if not by_ranges and target.count() != total.points - (0 if mend else total.counts["missing"]):
         extra = list(_extras(work.pair))
         total.note(extra)
@@ -55,8 +54,8 @@ def compare(work: Work, mend: bool) -> Comparison:
 
 def lasting(work: Work) -> Comparison:
     """Compare, and forgive what a mirroring writer had in flight."""
-    found, aliases = compare(work, mend=False), work.pair.target.aliases
-    if aliases is None or not aliases.mirrored():
+    found, switch = compare(work, mend=False), work.pair.target.switch
+    if switch is None or not switch.mirrored():
         return found
     unlisted = found.counts - Counter(difference.kind for difference in found.listed)
     suspects = found.listed
@@ -75,7 +74,7 @@ def _compare_slice(context: tuple[Pair, bool], part: Slice, step: Step) -> Compa
         found = pair.target.differences(batch)
         result.note(found)
         ids = [difference.id for difference in found] if mend else []
-        if ids and pair.source.collection is None:  # a file holds still, so this is its state
+        if ids and not pair.source.changes:  # so what was read is still its state
             wrong = set(ids)
             pair.target.write(batch.take([r for r, i in enumerate(batch.ids) if i in wrong]))
         else:

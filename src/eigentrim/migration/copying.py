@@ -39,7 +39,7 @@ def copy(work: Work) -> None:
         with suppress(EigentrimError):  # then the last checkpoint stands
             save()
         raise
-    if source.collection is not None:  # a pass over the source follows, and may be cut off
+    if source.changes:  # a pass over the source follows, and may be cut off
         save()
 
 

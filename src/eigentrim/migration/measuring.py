@@ -13,7 +13,8 @@ from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration.pair import witnessed
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Hit, Index, Searchable, Source, sample_all, scan_all
+from eigentrim.stores.protocols.searching import Hit, Index
+from eigentrim.stores.protocols.sources import Searchable, Source, sample_all, scan_all
 
 _STAND_INS = 200
 _AT_ONCE = 256

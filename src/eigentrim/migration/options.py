@@ -3,23 +3,19 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any
 
-from eigentrim.labels import as_queries
 from eigentrim.progress import Progress, silent
-from eigentrim.stores.locations import open_place, open_source, paired
+from eigentrim.stores.binding import bound
+from eigentrim.stores.locations import Reading, open_destination, open_source, paired
 from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
-    from eigentrim.migration.migrating import Job
+    from eigentrim.migration.job import Job
     from eigentrim.planning.plan import Plan
 
 
-class SourceOptions(TypedDict, total=False):
-    ids: Any
-    """For a file or an array: a list of ids, or a file with one a line."""
-    vector: str | None
-    """A Qdrant collection's named vector, or a Parquet file's column."""
+class SourceOptions(Reading, total=False):
     grpc_port: int | None
     ray: str | None
     progress: Progress
@@ -33,7 +29,6 @@ class MigrateOptions(SourceOptions, total=False):
     queries: Any
     method: str
     codec: str | None
-    metric: str | None
     gamma: float | None
     tail: float
     seed: int
@@ -46,17 +41,17 @@ class MigrateOptions(SourceOptions, total=False):
 
 @contextmanager
 def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]":
-    """The source is closed on leaving; the place only on failure, since its target lives on."""
+    """The source is closed on leaving; the destination only on failure: its target lives on."""
     # Fitting code loads here, so that a process that only searches never pays for it.
-    from eigentrim.migration.migrating import Job
+    from eigentrim.fitting.request import Request
+    from eigentrim.migration.job import Job
     from eigentrim.migration.pair import executor_for
     from eigentrim.planning.plan import Plan
-    from eigentrim.planning.request import Request
 
     rest: dict[str, Any] = dict(options)
     source, target = paired(source, target, rest.pop("grpc_port", None))
-    reading = {name: rest.pop(name, None) for name in ("ids", "vector", "metric")}
-    queries, given = as_queries(rest.pop("queries", None)), rest.pop("transform", None)
+    reading = {name: rest.pop(name) for name in Reading.__optional_keys__ if name in rest}
+    queries, given = rest.pop("queries", None), rest.pop("transform", None)
     mirror, ray, progress = (
         rest.pop("mirror", False),
         rest.pop("ray", None),
@@ -65,13 +60,21 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]
     if isinstance(given, str | Path):
         given = Transform.load(given)
     transform = given.transform if isinstance(given, Plan) else given
-    request = Request.of(queries, transform=transform and transform.fingerprint, **rest)
     with closing(open_source(source, **reading)) as opened:
-        place = open_place(target)
+        queries = bound(queries, opened)
+        request = Request.of(queries, transform=transform and transform.fingerprint, **rest)
+        destination = open_destination(target)
         try:
             yield Job(
-                opened, place, request, queries, given, mirror, executor_for(opened, ray), progress
+                opened,
+                destination,
+                request,
+                queries,
+                given,
+                mirror,
+                executor_for(opened, ray),
+                progress,
             )
         except BaseException:
-            place.close()
+            destination.close()
             raise

@@ -1,15 +1,18 @@
 """A source with its target, and the means to work through them."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
 from eigentrim.ids import key_of
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Index, Searchable, Source, Target, sample_all
 from eigentrim.stores.batch import Batch, Slice
 from eigentrim.stores.digests import digests, unchanged
+from eigentrim.stores.protocols.copying import Target
+from eigentrim.stores.protocols.searching import Index
+from eigentrim.stores.protocols.sources import Source, sample_all
 from eigentrim.stores.state import Origin
 
 _WITNESSES = 64
@@ -23,6 +26,10 @@ class Pair:
     source: Source
     target: Target
 
+    def loading(self, bulk: bool) -> AbstractContextManager[None]:
+        server = self.target.server
+        return nullcontext() if server is None else server.loading(self.source, bulk)
+
     def batches(self, part: Slice) -> Iterator[tuple[Batch, Slice]]:
         batches = self.source.scan(part, full=True)
         # With one writer, slices cannot overlap reading and writing, so a reader runs ahead.
@@ -34,11 +41,6 @@ class Work:
     pair: Pair
     executor: Executor
     progress: Progress
-
-    def settle(self) -> None:
-        """Wait until every write that the source has accepted can be read."""
-        if isinstance(self.pair.source, Searchable):
-            self.pair.source.settle()
 
     def slices(self) -> list[Slice]:
         count, workers = self.pair.source.count, self.executor.workers
@@ -69,7 +71,7 @@ def origin_of(source: Source, target_address: str | None) -> Origin:
         for witness in zip(batch.ids, digests(batch.vectors), strict=True)
     ]
     return Origin(
-        collection=source.collection,
+        collection=source.name,
         vector=source.vector,
         same_server=on_one_server(source, target_address),
         count=source.count,
@@ -104,12 +106,12 @@ def witnessed(source: Source, index: Index) -> int:
 def require_origin(source: Source, target: Target) -> None:
     """Refuse a source that is not the one this target was made from, wherever that now is."""
     origin, foreign = target.state.origin, "the target exists, and was made from another source"
-    if (origin.collection, origin.vector) != (source.collection, source.vector):
+    if (origin.collection, origin.vector) != (source.name, source.vector):
         raise InputError(f"{foreign} ({origin.collection or 'a file'}); choose another target")
     if (source.dim, source.metric) != (target.transform.input_dim, target.transform.metric):
         raise InputError(f"{foreign}, with another size or metric; choose another target")
     same = witnessed(source, target)
     # A live collection changes, but hardly in every sampled point; a file should not at all.
-    is_file = source.collection is None
-    if not same or (is_file and (same, source.count) != (len(origin.witnesses), origin.count)):
+    still = not source.changes
+    if not same or (still and (same, source.count) != (len(origin.witnesses), origin.count)):
         raise InputError(f"{foreign}, or the source has been replaced; choose another target")

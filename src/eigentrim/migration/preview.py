@@ -5,7 +5,7 @@ from itertools import islice
 
 from pydantic import BaseModel, ConfigDict
 
-from eigentrim.migration.migrating import Job
+from eigentrim.migration.job import Job
 from eigentrim.stores.codecs import Codec, Footprint
 from eigentrim.transform import Transform
 
@@ -39,7 +39,7 @@ def preview(job: Job) -> Preview:
         transform, codec = target.transform, target.codec
         target.close()
     fitting = time.monotonic() - started
-    passes = 2 if source.collection is None else 3.5  # read and write; then read both again
+    passes = 2 if not source.changes else 3.5  # read and write; then read both again
     return Preview(
         creates=tuple(creates),
         resumes=target is not None,
@@ -50,7 +50,7 @@ def preview(job: Job) -> Preview:
         codec=codec,
         count=source.count,
         before=source.footprint(),
-        after=job.place.codecs.footprint(codec, source.dim, transform.k, source.count),
+        after=job.destination.codecs.footprint(codec, source.dim, transform.k, source.count),
         seconds=fitting + passes * source.count * _seconds_to_read_one(job, transform),
     )
 

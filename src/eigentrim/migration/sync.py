@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from eigentrim.ids import PointId, key_of
-from eigentrim.stores.base import Index, Source
 from eigentrim.stores.batch import Batch, ShardKey, same_payload
+from eigentrim.stores.protocols.searching import Index
+from eigentrim.stores.protocols.sources import Source
 
 _ROUNDS = 50
 _AT_ONCE = 1000

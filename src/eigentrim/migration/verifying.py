@@ -8,8 +8,8 @@ from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import Comparison, lasting
 from eigentrim.migration.measuring import evaluate, evaluate_live, stand_ins
 from eigentrim.migration.pair import Work
-from eigentrim.stores.base import Searchable
 from eigentrim.stores.batch import Difference
+from eigentrim.stores.protocols.sources import Searchable
 
 QUALITY_FLOOR = 0.95
 AGREEMENT_FLOOR = 0.5
@@ -73,8 +73,9 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
         raise InputError(f"--keep is a share, such as 0.95, not {keep:g}")
     finished = target.state.phase != "copying"
     quality = _quality(work, queries, keep) if finished else None
-    work.settle()
+    source.settle()
     comparison = lasting(work)
+    settings = target.server.setting_differences(source) if target.server else []
     return Verification(
         points=comparison.points,
         counts=dict(comparison.counts),
@@ -83,7 +84,7 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
         failures=(
             *([] if finished else ["the migration has not finished; run it again"]),
             *describe(comparison),
-            *(f"setting {difference}" for difference in target.setting_differences(source)),
+            *(f"setting {difference}" for difference in settings),
             *(quality.failures() if quality else []),
         ),
     )
@@ -101,12 +102,13 @@ def _quality(work: Work, queries: LabeledQueries | None, keep: float | None) -> 
     source, target = work.pair.source, work.pair.target
     if (queries := queries or stand_ins(source)) is None:
         return None
-    work.progress("Waiting for the index", 0, 0)
-    target.await_index()
+    if target.server:
+        work.progress("Waiting for the index", 0, 0)
+        target.server.await_index()
     work.progress("Measuring search quality", 0, 0)
     description = filtered = None
     if isinstance(source, Searchable):
-        selection = None if target.aliases is None else source.selective_filter()
+        selection = source.selective_filter() if source.filters == target.filters else None
         if selection:
             few = LabeledQueries(queries.vectors[:_FILTERED_QUERIES])
             evaluation = evaluate_live(target, source, few, selection.where)

@@ -1,1 +1,1 @@
-"""Fitting a transform, and choosing its method, size and codec."""
+"""What to choose: sizes, bills and estimates."""

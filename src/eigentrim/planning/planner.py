@@ -1,7 +1,7 @@
 """From a byte budget or a quality floor to a `Plan`."""
 
 from contextlib import closing
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -9,17 +9,18 @@ from eigentrim.errors import warn
 from eigentrim.evaluation.quality import NDCG
 from eigentrim.evaluation.significance import Interval
 from eigentrim.executors import Executor, Threads
-from eigentrim.labels import LabeledQueries, as_queries
+from eigentrim.fitting.cross_validation import Candidate, CrossValidation
+from eigentrim.fitting.fit import fit_for_store, prepare
+from eigentrim.fitting.request import Request
+from eigentrim.fitting.workload import MOST_UNLABELLED, gather
+from eigentrim.labels import LabeledQueries
 from eigentrim.planning.budgets import Budgets
-from eigentrim.planning.fitting import fit_for_store, prepare
 from eigentrim.planning.plan import Estimate, Evidence, Fitted, Loss, Plan, Tried
-from eigentrim.planning.request import Request
-from eigentrim.planning.trials import Candidate, Trials
-from eigentrim.planning.workload import MOST_UNLABELLED, gather
 from eigentrim.progress import Progress, silent
-from eigentrim.stores.base import Source
+from eigentrim.stores.binding import bound
 from eigentrim.stores.codecs import Codec, Codecs
-from eigentrim.stores.locations import codecs_of, open_source
+from eigentrim.stores.locations import Reading, codecs_of, open_source
+from eigentrim.stores.protocols.sources import Source
 
 DEFAULT_KEEP = 0.95
 DEFAULT_AGREEMENT = 0.75
@@ -35,24 +36,22 @@ def plan(
     store: str | None = None,
     method: str = "auto",
     codec: str | None = None,
-    ids: Any = None,
-    vector: str | None = None,
-    metric: str | None = None,
     seed: int = 0,
     curve: bool = False,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Plan:
     """Choose the method, k and codec for `bytes` of code a vector, or to `keep` a share of nDCG@10.
 
     Without labels, `keep` is a share of the original neighbours. `store` is "faiss" or "qdrant",
     and defaults to the source's. `curve` also tries other sizes and the peers, for a chart.
     """
-    given = as_queries(queries)
-    if bytes is None and keep is None:
-        keep = DEFAULT_KEEP if given and given.qrels else DEFAULT_AGREEMENT
-    request = Request.of(given, bytes=bytes, keep=keep, method=method, codec=codec, seed=seed)
-    with closing(open_source(source, ids=ids, vector=vector, metric=metric)) as opened:
-        codecs = codecs_of(store or ("faiss" if opened.collection is None else "qdrant"))
+    with closing(open_source(source, **reading)) as opened:
+        given = bound(queries, opened)
+        if bytes is None and keep is None:
+            keep = DEFAULT_KEEP if given and given.qrels else DEFAULT_AGREEMENT
+        request = Request.of(given, bytes=bytes, keep=keep, method=method, codec=codec, seed=seed)
+        codecs = codecs_of(store or opened.store)
         return make_plan(opened, request, given, codecs, Threads(), progress, curve)
 
 
@@ -66,15 +65,15 @@ def make_plan(
     curve: bool = False,
 ) -> Plan:
     fitter = prepare(source, request, queries, True, executor, progress)
-    survey, workload = fitter.survey, fitter.workload
+    sample, workload = fitter.sample, fitter.workload
     if workload is None:  # documents stand in for queries if there are none
-        stand_ins = survey.some(MOST_UNLABELLED)
+        stand_ins = sample.some(MOST_UNLABELLED)
         workload = gather(
-            survey, queries or LabeledQueries(stand_ins[stand_ins.any(axis=1)]), progress
+            sample, queries or LabeledQueries(stand_ins[stand_ins.any(axis=1)]), progress
         )
         fitter.workload = workload
-    trials = Trials(fitter, workload, codecs, True, progress)
-    budgets = Budgets(request, trials, codecs)
+    validation = CrossValidation(fitter, workload, codecs, True, progress)
+    budgets = Budgets(request, validation, codecs)
     chosen = (
         budgets.for_bytes(request.bytes)
         if request.bytes
@@ -89,12 +88,12 @@ def make_plan(
     if curve:
         for budget in (round(size(chosen) * factor) for factor in (0.5, 1, 2, 4)):
             for candidate in (*budgets.likeliest(budget), *budgets.peers(budget)):
-                trials.scores(candidate)
+                validation.scores(candidate)
     recipe, reason = budgets.method
     if chosen.recipe.base != recipe.base:
         reason = f"{chosen.recipe.label.capitalize()} did better at this size than {reason}"
     progress("Estimating", 0, 0)
-    estimate = _estimate(chosen, trials)
+    estimate = _estimate(chosen, validation)
     if request.keep and estimate and estimate.kept.value < request.keep:
         warn(
             f"on the queries that were set aside, this keeps {estimate.kept.value:.3f}, short of "
@@ -104,12 +103,12 @@ def make_plan(
         chosen.recipe, chosen.k, chosen.codec or Codec(), codecs, reason, fitter
     )
     after = codecs.footprint(coder.codec, source.dim, transform.k, source.count)
-    charted = curve and workload.labelled and survey.unit
+    charted = curve and workload.labelled and sample.unit
     evidence = Evidence(
-        survey.spectrum.values,
+        sample.spectrum.values,
         transform.fit.knee,
-        fitter.residuals(min(chosen.k, survey.spectrum.rank)) if charted else None,
-        float(workload.baseline[trials.held_out].mean()),
+        fitter.residuals(min(chosen.k, sample.spectrum.rank)) if charted else None,
+        float(workload.baseline[validation.held_out].mean()),
     )
     return Plan(
         asked=request.model_dump(include={"bytes", "keep"}, exclude_none=True),
@@ -127,19 +126,19 @@ def make_plan(
         estimate=estimate,
         tried=tuple(
             Tried(method=c.recipe.label, k=c.k, codec=c.codec.name, bytes=size(c), score=s.mean())
-            for c, s in trials.results.items()
+            for c, s in validation.results.items()
             if c.codec
         ),
         fitted=Fitted(transform, coder, evidence),
     )
 
 
-def _estimate(chosen: Candidate, trials: Trials) -> Estimate | None:
-    reserved, workload = trials.reserved, trials.workload
+def _estimate(chosen: Candidate, validation: CrossValidation) -> Estimate | None:
+    reserved, workload = validation.reserved, validation.workload
     if not len(reserved):
         return None
     after, before = (
-        trials.test(chosen, trials.choosing, reserved, True),
+        validation.test(chosen, validation.choosing, reserved, True),
         workload.baseline[reserved],
     )
     worst = [at for at in np.argsort(after - before)[:_LOSSES] if after[at] < before[at]]

@@ -19,7 +19,7 @@ _QUERY_NOISE = 0.5
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     queries: Floats
     """(q, d), centred."""
     documents: Floats
@@ -31,7 +31,9 @@ class Lesson:
     """(q, h): each query's top documents at full size."""
 
 
-def refine(start: Floats, lesson: Lesson, caution: float, code_noise: float, seed: int) -> Floats:
+def refine(
+    start: Floats, examples: TrainingSet, caution: float, code_noise: float, seed: int
+) -> Floats:
     """Minimise softmax cross-entropy over in-batch and hard negatives, pulled towards `start`.
 
     `caution` is the share of the loss that imitates the full-size ranking instead of the labels.
@@ -40,9 +42,9 @@ def refine(start: Floats, lesson: Lesson, caution: float, code_noise: float, see
     rng = np.random.default_rng(seed)
     start = (start / np.sqrt(np.mean(start**2))).astype(np.float32)
     matrix, momentum, energy = start.copy(), np.zeros_like(start), np.zeros_like(start)
-    steps = int(np.clip(_EPOCHS * len(lesson.queries) / _BATCH, *_STEPS))
+    steps = int(np.clip(_EPOCHS * len(examples.queries) / _BATCH, *_STEPS))
     for step in range(1, steps + 1):
-        slope = _gradient(matrix, lesson, caution, code_noise, rng)
+        slope = _gradient(matrix, examples, caution, code_noise, rng)
         momentum += 0.1 * (slope - momentum)  # Adam, with the rate falling linearly to zero
         energy += 0.01 * (slope**2 - energy)
         direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-9)
@@ -52,14 +54,18 @@ def refine(start: Floats, lesson: Lesson, caution: float, code_noise: float, see
 
 
 def _gradient(
-    matrix: Floats, lesson: Lesson, caution: float, code_noise: float, rng: np.random.Generator
+    matrix: Floats,
+    examples: TrainingSet,
+    caution: float,
+    code_noise: float,
+    rng: np.random.Generator,
 ) -> Floats:
-    batch = rng.choice(len(lesson.queries), min(_BATCH, len(lesson.queries)), replace=False)
-    grades, each = lesson.grades[batch], np.arange(len(batch))
+    batch = rng.choice(len(examples.queries), min(_BATCH, len(examples.queries)), replace=False)
+    grades, each = examples.grades[batch], np.arange(len(batch))
     positives = grades.indices[grades.indptr[:-1] + rng.integers(np.diff(grades.indptr))]
-    picks = rng.integers(lesson.neighbours.shape[1], size=(len(batch), _NEGATIVES))
-    shown = np.union1d(positives, lesson.neighbours[batch[:, None], picks])
-    clean, documents = lesson.queries[batch], lesson.documents[shown] - lesson.centre
+    picks = rng.integers(examples.neighbours.shape[1], size=(len(batch), _NEGATIVES))
+    shown = np.union1d(positives, examples.neighbours[batch[:, None], picks])
+    clean, documents = examples.queries[batch], examples.documents[shown] - examples.centre
     queries = clean + _QUERY_NOISE * clean.std() * _noise(clean.shape, rng)
 
     u, v = queries @ matrix, documents @ matrix

@@ -1,1 +1,1 @@
-"""Where vectors come from and go to. Other layers know stores by the protocols in `base`."""
+"""Where vectors come from and go to. Other layers know stores by `protocols` alone."""

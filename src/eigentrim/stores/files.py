@@ -20,8 +20,11 @@ _ID_BLOCK = 1 << 16
 class FileSource:
     vector = ""
     other_vectors: Sequence[str] = ()
-    collection: str | None = None
+    name: str | None = None
     address: str | None = None
+    store = "faiss"
+    changes = False
+    id_order: str | None = None
     threads = 4
 
     def __init__(self, file: VectorFile, metric: Metric, ids: NDArray[Any] | None = None) -> None:
@@ -72,6 +75,9 @@ class FileSource:
                 if key_of(point_id) in keys
             ]
         return self._batches(np.array(rows, np.int64), full)
+
+    def settle(self) -> None:
+        """A file holds still."""
 
     def footprint(self) -> Footprint:
         return Footprint(code=4 * self.dim, ids=0)

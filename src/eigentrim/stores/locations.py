@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
@@ -15,9 +15,11 @@ from eigentrim.readers.id_file import read_ids
 from eigentrim.readers.text import existing
 from eigentrim.readers.vectors import MatrixFile, VectorFile, open_vectors
 from eigentrim.scores import Metric
-from eigentrim.stores.base import PATIENCE, Place, Source
 from eigentrim.stores.codecs import Codecs
 from eigentrim.stores.files import FileSource, ids_from_text, ids_from_values
+from eigentrim.stores.patience import PATIENCE
+from eigentrim.stores.protocols.copying import Destination
+from eigentrim.stores.protocols.sources import Source
 
 if TYPE_CHECKING:
     from eigentrim.stores.qdrant.connection import Connection
@@ -37,6 +39,16 @@ class QdrantLocation:
     """By default 6334 beside the usual REST ports, 6333 and 443. With 0, REST alone is used."""
     patience: float = PATIENCE
     """Seconds for which a failing request is retried."""
+
+
+class Reading(TypedDict, total=False):
+    """How a source is read. Every function that takes a source passes these on."""
+
+    ids: Any
+    """For a file or an array: a list of ids, or a file with one a line."""
+    vector: str | None
+    """A Qdrant collection's named vector, or a Parquet file's column."""
+    metric: str | None
 
 
 def with_grpc_port(location: Any, grpc_port: int | None) -> Any:
@@ -99,15 +111,15 @@ def _file(location: Any, vector: str | None) -> VectorFile:
     return MatrixFile(location if plain else as_floats(location, "vectors"), "the array")
 
 
-def open_place(location: Any) -> Place:
+def open_destination(location: Any) -> Destination:
     if isinstance(location, str) and location.startswith("faiss:") and location != "faiss:":
-        from eigentrim.stores.faiss.place import FaissPlace
+        from eigentrim.stores.faiss.destination import FaissDestination
 
-        return FaissPlace(Path(location.removeprefix("faiss:")))
+        return FaissDestination(Path(location.removeprefix("faiss:")))
     if qdrant := _qdrant(location, "TARGET"):
-        from eigentrim.stores.qdrant.place import QdrantPlace
+        from eigentrim.stores.qdrant.destination import QdrantDestination
 
-        return QdrantPlace(*qdrant)
+        return QdrantDestination(*qdrant)
     raise InputError(
         "a target is faiss:DIR, qdrant:DIR#NAME or http(s)://HOST:PORT/collections/NAME"
         + (f", not {location}" if isinstance(location, str | Path) else "")

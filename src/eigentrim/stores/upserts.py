@@ -8,8 +8,8 @@ import numpy as np
 from eigentrim.arrays import as_floats
 from eigentrim.errors import InputError
 from eigentrim.ids import as_ids, key_of, require_distinct
-from eigentrim.stores.base import Index
 from eigentrim.stores.batch import Batch, Payload, ShardKey, as_json_values
+from eigentrim.stores.protocols.searching import Index
 
 
 def upsert(

@@ -64,10 +64,10 @@ def sealed(model: BaseModel) -> str:
 
 
 def unsealed(kind: type[M], text: str | bytes, what: str) -> M:
-    """Read what `sealed` wrote, refusing damage and formats from the future."""
+    """Read what `sealed` wrote, refusing damage, and a `format` above the model's default."""
     try:
         members = json.loads(text)
-        require_known_format(members["format"], what)
+        require_known_format(members["format"], kind.model_fields["format"].default, what)
         if members.pop("checksum") != _checksum(members):
             raise InputError(f"{what} is damaged: its checksum does not match; restore a backup")
         return kind.model_validate(members)
@@ -77,10 +77,10 @@ def unsealed(kind: type[M], text: str | bytes, what: str) -> M:
         raise InputError(f"{what} is damaged, or was not written by eigentrim") from error
 
 
-def require_known_format(version: int, what: str) -> None:
-    if version > FORMAT:
+def require_known_format(version: int, newest: int, what: str) -> None:
+    if version > newest:
         raise InputError(
-            f"{what} has format version {version}, newer than this release's {FORMAT}; "
+            f"{what} has format version {version}, newer than this release's {newest}; "
             "upgrade eigentrim"
         )
 

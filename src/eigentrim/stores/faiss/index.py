@@ -12,7 +12,6 @@ from pydantic_core import from_json
 from eigentrim.arrays import Floats, Ints, Mask
 from eigentrim.errors import InputError, StoreError
 from eigentrim.ids import PointId, key_of
-from eigentrim.stores.base import Hit
 from eigentrim.stores.batch import Batch, Payload, ShardKey, payload_json
 from eigentrim.stores.codecs import Footprint, require_half_range
 from eigentrim.stores.digests import digests, unchanged
@@ -28,11 +27,14 @@ from eigentrim.stores.faiss.records import (
     from_column,
     to_column,
 )
+from eigentrim.stores.protocols.searching import Hit
 from eigentrim.transform import Transform
 
 
 class FaissIndex:
     """Opens memory-mapped. The first write takes the folder's lock and loads the index."""
+
+    filters: str | None = None
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self._access = folder, Access()
@@ -124,14 +126,7 @@ class FaissIndex:
     def claim(self) -> None:
         with self._access.writing():
             self._lock()
-            self.mark_written()
-
-    def mark_written(self) -> None:
-        self.state = self.state.model_copy(update={"phase": "live"})
-
-    @property
-    def written(self) -> bool:
-        return self.state.phase == "live"
+            self.state = self.state.model_copy(update={"phase": "live"})
 
     def write(self, batch: Batch) -> None:
         vectors = self.transform.documents(batch.vectors, batch.ids)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from eigentrim.ids import PointId
-from eigentrim.stores.base import Aliases, Source
 from eigentrim.stores.batch import Batch, Difference, same_payload
 from eigentrim.stores.digests import unchanged
 from eigentrim.stores.faiss.index import FaissIndex
@@ -14,7 +13,8 @@ from eigentrim.stores.state import State
 
 class FaissTarget(FaissIndex):
     threads = 1
-    aliases: Aliases | None = None
+    id_order: str | None = None
+    server = switch = None
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -24,16 +24,12 @@ class FaissTarget(FaissIndex):
         finally:
             self._folder.unlock()
 
-    @contextmanager
-    def loading(self, source: Source, bulk: bool) -> Iterator[None]:
-        yield
-
     def checkpoint(self, state: State) -> None:
         self.state = state
         self.save()
 
     def in_use(self) -> str | None:
-        return "it has been written to directly" if self.written else None
+        return "it has been written to directly" if self.state.phase == "live" else None
 
     def differences(self, batch: Batch) -> list[Difference]:
         """Codes are lossy, so vectors are compared by the digests of those that were written."""
@@ -50,12 +46,3 @@ class FaissTarget(FaissIndex):
 
     def ids(self) -> Iterator[list[PointId]]:
         return self._records.ids()
-
-    def sibling(self, name: str) -> None:
-        return None
-
-    def setting_differences(self, source: Source) -> list[str]:
-        return []
-
-    def await_index(self) -> None:
-        """A vector can be found as soon as it is added."""

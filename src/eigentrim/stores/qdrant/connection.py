@@ -15,7 +15,7 @@ from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
 from eigentrim.errors import StoreError
-from eigentrim.stores.base import PATIENCE
+from eigentrim.stores.patience import PATIENCE
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import Any
 
 from qdrant_client import models
 
-from eigentrim.stores.base import Selection
+from eigentrim.stores.protocols.sources import Selection
 from eigentrim.stores.qdrant.settings import strict_mode
 
 _INDEXES_FOR = {str: ("keyword", "uuid"), int: ("integer",), bool: ("bool",)}

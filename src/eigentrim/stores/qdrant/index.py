@@ -11,12 +11,11 @@ from qdrant_client import models
 from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
-from eigentrim.stores.base import Aliases, Hit
 from eigentrim.stores.batch import Batch, ShardKey, unpacked
 from eigentrim.stores.codecs import Footprint
+from eigentrim.stores.protocols.searching import Hit
 from eigentrim.stores.qdrant import claims, codecs
 from eigentrim.stores.qdrant import layout as keys
-from eigentrim.stores.qdrant.aliases import AliasTable
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
 from eigentrim.stores.qdrant.point import Point, as_batch
@@ -26,6 +25,8 @@ _ROUNDING = 1e-3
 
 
 class QdrantIndex:
+    filters: str | None = "qdrant"
+
     def __init__(
         self,
         connection: Connection,
@@ -39,8 +40,7 @@ class QdrantIndex:
         self.transform, self.codec = layout.transform, layout.codec
         self.state = read_state(info, name)
         self.threads = connection.threads
-        self._aliases = AliasTable(connection, name, real_name)
-        self.aliases: Aliases | None = self._aliases
+        self.real_name = real_name
         self.points, self._claimed = Points(connection, name), False
         copied_embedded = connection.embedded and self.state.origin.collection is not None
         self.stored_id = partial(qdrant_id, as_spelled=copied_embedded)
@@ -106,25 +106,20 @@ class QdrantIndex:
         return lengths(gaps) < _ROUNDING * lengths(expected)
 
     def claim(self) -> None:
-        if self._aliases.mirrored():
+        if self.mirrored():
             raise InputError(
                 f"{self.name!r} mirrors its source, which must get every write; "
                 "write through CompressedQdrantClient, or finalise the migration"
             )
         if not self._claimed:
-            self._refresh()
+            self.refresh()
             for step in (claims.require_no_hidden_mirror, claims.claim):
-                self.connection.call(step, self.connection.client, self._aliases.target, self.info)
-            self._refresh()
+                self.connection.call(step, self.connection.client, self.real_name, self.info)
+            self.refresh()
             self._claimed = True
 
-    @property
-    def written(self) -> bool:
-        return keys.is_written(self.info)
-
-    def mark_written(self) -> None:
-        self._update(metadata={keys.WRITTEN: True})
-        self._refresh()
+    def mirrored(self) -> bool:
+        return keys.MIRROR_PREFIX + self.real_name in self.connection.aliases()
 
     def write(self, batch: Batch) -> None:
         stored = self.layout.stored_vectors(batch.vectors, batch.ids)
@@ -156,7 +151,7 @@ class QdrantIndex:
             "store": "qdrant",
             "vector": self.layout.vector,
             "stored_vector": self.layout.stored,
-            "mirrored": self._aliases.mirrored(),
+            "mirrored": self.mirrored(),
         }
 
     def save(self) -> None:
@@ -165,10 +160,10 @@ class QdrantIndex:
     def close(self) -> None:
         self.connection.close()
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         self.info = self.connection.call(self.connection.client.get_collection, self.name)
         self.state, self.layout = read_state(self.info, self.name), self.layout.under(self.info)
 
-    def _update(self, **changes: Any) -> None:
+    def update(self, **changes: Any) -> None:
         self.points.fence()
         self.connection.call(self.connection.client.update_collection, self.name, **changes)

@@ -14,9 +14,10 @@ from eigentrim.arrays import Floats, require_dim
 from eigentrim.errors import CheckFailed, InputError, some, warn
 from eigentrim.ids import PointId
 from eigentrim.scores import Metric
-from eigentrim.stores.base import Hit, Selection
 from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
+from eigentrim.stores.protocols.searching import Hit
+from eigentrim.stores.protocols.sources import Selection
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import footprint_of, search_params
 from eigentrim.stores.qdrant.connection import Connection, NotFound
@@ -33,11 +34,15 @@ _SETTLE_SECONDS = 600
 
 
 class QdrantSource:
+    store = filters = "qdrant"
+    changes = True
+    id_order: str | None = "qdrant"
+
     def __init__(self, connection: Connection, name: str, vector: str | None = None) -> None:
         self.connection = connection
         self.address: str | None = connection.address
         self.threads = connection.threads
-        self.collection: str | None = name
+        self.name: str | None = name
         self.points = Points(connection, name)
         try:
             self.info = connection.call(connection.client.get_collection, name)
@@ -167,7 +172,7 @@ class QdrantSource:
             if queue is None or not (queue.length or queue.deferred_points):
                 break
             if time.monotonic() > deadline:
-                raise CheckFailed(f"{self.collection!r} still has writes that cannot be read yet")
+                raise CheckFailed(f"{self.name!r} still has writes that cannot be read yet")
             time.sleep(0.1)
         self.count = self.info.points_count or 0
         for cached in ("shard_keys", "_counts"):

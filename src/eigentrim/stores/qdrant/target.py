@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Self
 
 from qdrant_client import models
 
 from eigentrim.errors import CheckFailed, EigentrimError
 from eigentrim.ids import PointId
-from eigentrim.stores.base import Source
 from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, same_value, unpacked
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.differences import differences
@@ -17,6 +19,7 @@ from eigentrim.stores.qdrant.index import QdrantIndex
 from eigentrim.stores.qdrant.layout import original_id
 from eigentrim.stores.qdrant.lease import Lease
 from eigentrim.stores.qdrant.source import QdrantSource
+from eigentrim.stores.qdrant.switch import QdrantSwitch
 from eigentrim.stores.state import State
 from eigentrim.transform.record import sealed
 
@@ -24,15 +27,25 @@ _INDEXING_SECONDS = 24 * 3600
 
 
 class QdrantTarget(QdrantIndex):
+    id_order: str | None = "qdrant"
+
+    @property
+    def server(self) -> Self:
+        return self
+
+    @cached_property
+    def switch(self) -> QdrantSwitch:
+        return QdrantSwitch(self)
+
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         if self.connection.embedded:  # the folder's own lock keeps other processes out
-            self._refresh()
+            self.refresh()
             yield
             return
         lease, unfenced = Lease(self.points), self.points.fence
         with lease.held():
-            self._refresh()
+            self.refresh()
             self.points.fence = lease.check
             yield
             self.points.fence = unfenced  # after a failure it stays, and stops any straggler
@@ -50,18 +63,18 @@ class QdrantTarget(QdrantIndex):
             final = {"optimizers_config": settings.DEFAULT_INDEXING}
         try:
             if bulk:
-                self._update(**settings.relaxed(isinstance(source, QdrantSource)))
+                self.update(**settings.relaxed(isinstance(source, QdrantSource)))
             if isinstance(source, QdrantSource):
                 self._match_keys_and_indexes(source)
             yield
         except BaseException:
             if bulk:
                 with suppress(EigentrimError):  # the next run restores them if this one cannot
-                    self._update(**final)
+                    self.update(**final)
             raise
         if bulk or self.setting_differences(source):
-            self._update(**final)
-            self._refresh()
+            self.update(**final)
+            self.refresh()
 
     def _match_keys_and_indexes(self, source: QdrantSource) -> None:
         for key, (shards, replicas) in source.shard_keys.items():
@@ -87,15 +100,15 @@ class QdrantTarget(QdrantIndex):
         return settings.shard_keys(self.connection, self.name, self.info)
 
     def checkpoint(self, state: State) -> None:
-        self._update(metadata={keys.STATE: sealed(state)})
+        self.update(metadata={keys.STATE: sealed(state)})
         self.state = state
 
     def in_use(self) -> str | None:
-        if self._aliases.mirrored():
+        if self.mirrored():
             return None  # its source is the authority, whatever reads from the target
-        if self.written:
+        if self.switch.written:
             return "it has been written to directly"
-        if names := [alias for alias, name in self._aliases.table().items() if name == self.name]:
+        if names := [alias for alias, name in self.switch.table().items() if name == self.name]:
             return f"the alias {names[0]!r} points at it"
         return "it has been cut over to" if self.state.phase == "live" else None
 
@@ -122,7 +135,7 @@ class QdrantTarget(QdrantIndex):
     def setting_differences(self, source: Source) -> list[str]:
         if not isinstance(source, QdrantSource) or self.connection.embedded:
             return []
-        self._refresh()
+        self.refresh()
         wanted = settings.comparable(source.info, source.shard_keys, source.vector)
         actual = settings.comparable(self.info, self.shard_keys(), *self.layout.names)
         # A server fills in defaults where embedded mode has nothing.
@@ -136,11 +149,11 @@ class QdrantTarget(QdrantIndex):
     def await_index(self) -> None:
         deadline, calm = time.monotonic() + _INDEXING_SECONDS, 0
         while calm < 2 and not self.connection.embedded:  # an optimiser takes a moment to start
-            self._refresh()
+            self.refresh()
             status = self.info.status
             if status == models.CollectionStatus.RED or time.monotonic() > deadline:
                 raise CheckFailed(f"{self.name!r} is not indexed: {self.info.optimizer_status}")
             if status == models.CollectionStatus.GREY:  # optimisation waits for any update
-                self._update(optimizers_config=models.OptimizersConfigDiff())
+                self.update(optimizers_config=models.OptimizersConfigDiff())
             calm = calm + 1 if status == models.CollectionStatus.GREEN else 0
             time.sleep(0.15 if calm else 0.5)

@@ -13,8 +13,8 @@ from eigentrim.ids import PointId
 from eigentrim.progress import Progress
 from eigentrim.spectral.moments import Moments
 from eigentrim.spectral.spectrum import Spectrum
-from eigentrim.stores.base import Source
 from eigentrim.stores.batch import Slice
+from eigentrim.stores.protocols.sources import Source
 
 SAMPLE_SIZE = 131_072
 POOL_VALUES = 64 << 20
@@ -23,7 +23,7 @@ FEW_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Survey:
+class Sample:
     source: Source
     moments: Moments
     unit: bool
@@ -70,7 +70,9 @@ def pool_rows(dim: int) -> int:
     return POOL_VALUES // dim
 
 
-def survey(source: Source, keep: int, seed: int, executor: Executor, progress: Progress) -> Survey:
+def draw_sample(
+    source: Source, keep: int, seed: int, executor: Executor, progress: Progress
+) -> Sample:
     """Stream a sample through the moments, keeping about `keep` of its rows."""
     size, done = min(source.count, max(SAMPLE_SIZE, keep)), 0
     parts = source.sample_slices(size, executor.workers if executor.remote else 1)
@@ -97,7 +99,7 @@ def survey(source: Source, keep: int, seed: int, executor: Executor, progress: P
         raise InputError(
             f"the source has {first.moments.count} non-zero vectors, too few to fit on"
         )
-    return Survey(source, *first, source.count <= keep)
+    return Sample(source, *first, source.count <= keep)
 
 
 class _Taken(NamedTuple):

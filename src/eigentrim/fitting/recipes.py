@@ -8,9 +8,9 @@ import numpy as np
 
 from eigentrim.arrays import Floats, Ints
 from eigentrim.errors import InputError
-from eigentrim.planning.request import PRIORS, TRUNCATIONS
-from eigentrim.planning.survey import Survey
-from eigentrim.planning.workload import Workload
+from eigentrim.fitting.request import PRIORS, TRUNCATIONS
+from eigentrim.fitting.sample import Sample
+from eigentrim.fitting.workload import Workload
 from eigentrim.spectral.rrc import Margins, Residuals
 from eigentrim.spectral.spectemp import Tempering
 from eigentrim.transform import FitRecord, Transform
@@ -58,42 +58,42 @@ class Fitter:
 
     def __init__(
         self,
-        survey: Survey,
+        sample: Sample,
         workload: Workload | None,
         queries: Floats | None,
         tail: float,
         seed: int,
     ) -> None:
-        self.survey, self.workload, self.queries, self.seed = survey, workload, queries, seed
+        self.sample, self.workload, self.queries, self.seed = sample, workload, queries, seed
         self._tail = tail
         self._margins: Margins | None = None
 
     @cached_property
     def tempering(self) -> Tempering:
-        return Tempering.of(self.survey.spectrum, self._tail)
+        return Tempering.of(self.sample.spectrum, self._tail)
 
     def most_k(self, recipe: Recipe) -> int:
         if recipe.base in TRUNCATIONS:
-            return self.survey.source.dim
-        return (self.survey.uncentred if recipe.base == "svd" else self.survey.spectrum).rank
+            return self.sample.source.dim
+        return (self.sample.uncentred if recipe.base == "svd" else self.sample.spectrum).rank
 
     def require_rank(self, recipe: Recipe, k: int) -> None:
         if not (most := self.most_k(recipe)):
             raise InputError("the vectors are all the same (rank 0), so there is nothing to fit")
         if k > most:
             raise InputError(
-                f"k is {k}, but the vectors span only {most} of their {self.survey.source.dim} "
+                f"k is {k}, but the vectors span only {most} of their {self.sample.source.dim} "
                 f"dimensions (their numerical rank); choose k of at most {most}"
             )
 
-    def fit(self, recipe: Recipe, k: int, taught: Ints | None = None) -> Transform:
-        """Fit on the workload's `taught` queries, or on every query that was given."""
-        survey, dim = self.survey, self.survey.source.dim
+    def fit(self, recipe: Recipe, k: int, training: Ints | None = None) -> Transform:
+        """Fit on the workload's `training` queries, or on every query that was given."""
+        sample, dim = self.sample, self.sample.source.dim
         self.require_rank(recipe, k)
-        record = {"method": recipe.method, "sample_size": survey.moments.count}
+        record = {"method": recipe.method, "sample_size": sample.moments.count}
         matrix: Floats
         centre: Floats = np.zeros(dim)
-        normalise = survey.unit
+        normalise = sample.unit
         if recipe.base in TRUNCATIONS:
             order = np.random.default_rng(self.seed).permutation(dim)
             matrix = np.zeros((dim, k))
@@ -102,17 +102,17 @@ class Fitter:
             ] = 1
         elif recipe.base == "svd":  # a full rotation keeps unit vectors unit
             matrix, normalise = (
-                survey.uncentred.directions[:, :k],
-                k == dim and survey.source.metric == "cosine",
+                sample.uncentred.directions[:, :k],
+                k == dim and sample.source.metric == "cosine",
             )
         else:
-            centre, gamma = survey.spectrum.mean, self._gamma(recipe, k)
-            weights = survey.spectrum.prior(k, gamma)
+            centre, gamma = sample.spectrum.mean, self._gamma(recipe, k)
+            weights = sample.spectrum.prior(k, gamma)
             record["gamma"] = gamma
             if recipe.base == "spectemp" and recipe.gamma is None:
                 record["knee"] = self.tempering.knee_for(k)
             if recipe.rrc:
-                residuals = self.residuals(k, taught)
+                residuals = self.residuals(k, training)
                 paper = recipe.rrc == "paper"
                 weights = (
                     residuals.weights(weights) if paper else residuals.shrunken_weights(weights)
@@ -122,24 +122,24 @@ class Fitter:
                     raise NoSupport(
                         f"{recipe.method} finds no direction that favours the positives"
                     )
-            matrix = survey.spectrum.matrix(weights)
+            matrix = sample.spectrum.matrix(weights)
         query_centre = _SHARED_MEAN * centre if recipe.tuned else centre
         if recipe.centred:
-            query_centre = self._query_centre(taught)
+            query_centre = self._query_centre(training)
         if recipe.caution is not None:
-            matrix = self._refined(matrix, query_centre, recipe, taught)
+            matrix = self._refined(matrix, query_centre, recipe, training)
         if recipe.needs_labels:
-            record["labelled_queries"] = len(self._taught(taught))
+            record["labelled_queries"] = len(self._training(training))
         fitted = FitRecord.model_validate(record)
-        return Transform(matrix, centre, query_centre, survey.source.metric, normalise, fitted)
+        return Transform(matrix, centre, query_centre, sample.source.metric, normalise, fitted)
 
-    def residuals(self, k: int, taught: Ints | None = None) -> Residuals:
-        from eigentrim.planning.margins import margins_of
+    def residuals(self, k: int, training: Ints | None = None) -> Residuals:
+        from eigentrim.fitting.margins import margins_of
 
         if self._margins is None or self._margins.first.shape[1] < k:
             self._margins = margins_of(self._labelled, k)
-        margins = self._margins[self._taught(taught), :k]
-        return Residuals.of(margins, self.survey.spectrum.values[:k])
+        margins = self._margins[self._training(training), :k]
+        return Residuals.of(margins, self.sample.spectrum.values[:k])
 
     def _gamma(self, recipe: Recipe, k: int) -> float:
         if (fixed := PRIORS[recipe.base] if recipe.gamma is None else recipe.gamma) is not None:
@@ -147,32 +147,32 @@ class Fitter:
         # A coarse code spends its bits on the strongest directions unless they are tempered more.
         return max(self.tempering.gamma(k), _COARSE_GAMMA if recipe.coarse else 0)
 
-    def _query_centre(self, taught: Ints | None) -> Floats:
+    def _query_centre(self, training: Ints | None) -> Floats:
         queries = (
             self.queries
-            if self.workload is None or taught is None
-            else self.workload.queries[taught]
+            if self.workload is None or training is None
+            else self.workload.queries[training]
         )
-        return self.survey.spectrum.mean if queries is None else queries.mean(0, dtype=np.float64)
+        return self.sample.spectrum.mean if queries is None else queries.mean(0, dtype=np.float64)
 
     def _refined(
-        self, start: Floats, centre: Floats, recipe: Recipe, taught: Ints | None
+        self, start: Floats, centre: Floats, recipe: Recipe, training: Ints | None
     ) -> Floats:
-        from eigentrim.spectral.refinement import Lesson, refine
+        from eigentrim.spectral.refinement import TrainingSet, refine
 
-        workload, rows = self._labelled, self._taught(taught)
-        lesson = Lesson(
+        workload, rows = self._labelled, self._training(training)
+        examples = TrainingSet(
             (workload.queries[rows] - centre).astype(np.float32),
             workload.documents,
-            self.survey.spectrum.mean.astype(np.float32),
+            self.sample.spectrum.mean.astype(np.float32),
             workload.positives[rows],
             workload.neighbours[rows],
         )
         noise = _COARSE_NOISE if recipe.coarse else 0
-        return refine(start, lesson, recipe.caution or 0, noise, self.seed)
+        return refine(start, examples, recipe.caution or 0, noise, self.seed)
 
-    def _taught(self, taught: Ints | None) -> Ints:
-        return np.arange(len(self._labelled.queries)) if taught is None else taught
+    def _training(self, training: Ints | None) -> Ints:
+        return np.arange(len(self._labelled.queries)) if training is None else training
 
     @property
     def _labelled(self) -> Workload:

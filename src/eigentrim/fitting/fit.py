@@ -2,24 +2,25 @@
 
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from eigentrim.arrays import unit
 from eigentrim.errors import InputError
 from eigentrim.executors import Executor, Threads
-from eigentrim.labels import LabeledQueries, as_queries
-from eigentrim.planning.calibration import calibrated
-from eigentrim.planning.choice import choose_recipe, compares, plain_recipe
-from eigentrim.planning.coding import with_codec
-from eigentrim.planning.recipes import Fitter, Recipe
-from eigentrim.planning.request import Request
-from eigentrim.planning.survey import FEW_ROWS, pool_rows, survey
-from eigentrim.planning.trials import Trials
-from eigentrim.planning.workload import gather
+from eigentrim.fitting.calibration import calibrated
+from eigentrim.fitting.codec_training import with_codec
+from eigentrim.fitting.cross_validation import CrossValidation
+from eigentrim.fitting.method_selection import choose_recipe, compares, plain_recipe
+from eigentrim.fitting.recipes import Fitter, Recipe
+from eigentrim.fitting.request import Request
+from eigentrim.fitting.sample import FEW_ROWS, draw_sample, pool_rows
+from eigentrim.fitting.workload import gather
+from eigentrim.labels import LabeledQueries
 from eigentrim.progress import Progress, silent
-from eigentrim.stores.base import Source
+from eigentrim.stores.binding import bound
 from eigentrim.stores.codecs import Codec, Codecs, Coder
-from eigentrim.stores.locations import open_source
+from eigentrim.stores.locations import Reading, open_source
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.transform import Transform
 
 
@@ -29,22 +30,20 @@ def fit(
     *,
     method: str = "auto",
     queries: Any = None,
-    ids: Any = None,
-    vector: str | None = None,
-    metric: str | None = None,
     gamma: float | None = None,
     tail: float = 0.1,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Transform:
     """Fit a transform to k dimensions on an array, a file or a Qdrant collection.
 
     `queries` is a `LabeledQueries`, or a matrix of unlabelled query vectors. `gamma` fixes the
     tempering, and `tail` is the share of the spectrum that SpecTemp takes for noise.
     """
-    given = as_queries(queries)
-    request = Request.of(given, k=k, method=method, gamma=gamma, tail=tail, seed=seed)
-    with closing(open_source(source, ids=ids, vector=vector, metric=metric)) as opened:
+    with closing(open_source(source, **reading)) as opened:
+        given = bound(queries, opened)
+        request = Request.of(given, k=k, method=method, gamma=gamma, tail=tail, seed=seed)
         fitter = prepare(opened, request, given, False, Threads(), progress)
         recipe, reason = recipe_at(k, request, fitter, progress)
         return finished(fitter.fit(recipe, k), reason, fitter)
@@ -58,7 +57,7 @@ def prepare(
     executor: Executor,
     progress: Progress,
 ) -> Fitter:
-    """Survey the source and, if labels will be used, search it. `pooled` keeps many documents."""
+    """Sample the source and, if labels will be used, search it. `pooled` keeps many documents."""
     if queries is not None:
         queries.require_dim(source.dim)
     if request.k is not None and request.k > source.dim:
@@ -69,21 +68,23 @@ def prepare(
         keep //= 2
     if not (pooled or labelled):
         keep = min(keep, FEW_ROWS * (1 if queries is None else 2))
-    surveyed = survey(source, keep, request.seed, executor, progress)
+    sample = draw_sample(source, keep, request.seed, executor, progress)
     vectors = workload = None
     if queries is not None:
         ordered = queries.vectors[sorted(range(len(queries)), key=queries.ids.__getitem__)]
-        vectors = unit(ordered) if surveyed.unit else ordered
-        surveyed.warn_of_foreign(vectors)
+        vectors = unit(ordered) if sample.unit else ordered
+        sample.warn_of_foreign(vectors)
         if labelled:
-            workload = gather(surveyed, queries, progress)
-    return Fitter(surveyed, workload, vectors, request.tail, request.seed)
+            workload = gather(sample, queries, progress)
+    return Fitter(sample, workload, vectors, request.tail, request.seed)
 
 
 def recipe_at(k: int, request: Request, fitter: Fitter, progress: Progress) -> tuple[Recipe, str]:
     if fitter.workload is None or not compares(request):
         return plain_recipe(request, fitter)
-    return choose_recipe(request, k, Trials(fitter, fitter.workload, None, False, progress))
+    return choose_recipe(
+        request, k, CrossValidation(fitter, fitter.workload, None, False, progress)
+    )
 
 
 def suited(recipe: Recipe, request: Request, codecs: Codecs, codec: Codec, k: int) -> Recipe:
@@ -95,14 +96,14 @@ def suited(recipe: Recipe, request: Request, codecs: Codecs, codec: Codec, k: in
 
 def finished(transform: Transform, reason: str, fitter: Fitter) -> Transform:
     explained = replace(transform, fit=transform.fit.model_copy(update={"reason": reason}))
-    return calibrated(explained, fitter.survey, fitter.queries)
+    return calibrated(explained, fitter.sample, fitter.queries)
 
 
 def fit_for_store(
     recipe: Recipe, k: int, codec: Codec, codecs: Codecs, reason: str, fitter: Fitter
 ) -> tuple[Transform, Coder]:
     transform, coder = with_codec(
-        fitter.fit(recipe, k), codec, codecs, fitter.survey, fitter.queries
+        fitter.fit(recipe, k), codec, codecs, fitter.sample, fitter.queries
     )
     if recipe.tuned and not recipe.centred:
         reason += " Queries are centred on half the documents' mean."

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from eigentrim.arrays import Ints, unit
-from eigentrim.planning.workload import Workload
+from eigentrim.fitting.workload import Workload
 
 _TWIN_COSINE = 0.9
 _TWIN_OVERLAP = 0.5

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from eigentrim.arrays import Floats, unit
+from eigentrim.fitting.sample import Sample, pool_rows
 from eigentrim.labels import LabeledQueries
-from eigentrim.planning.survey import Survey, pool_rows
 from eigentrim.progress import Progress
-from eigentrim.stores.base import Source, sample_all
 from eigentrim.stores.codecs import Codec, Codecs, Coder, Training
+from eigentrim.stores.protocols.sources import Source, sample_all
 from eigentrim.transform import Transform
 
 _TRAINING_VALUES = 16 << 20
@@ -40,10 +40,10 @@ def _training_for(
 
 
 def with_codec(
-    transform: Transform, codec: Codec, codecs: Codecs, survey: Survey, queries: Floats | None
+    transform: Transform, codec: Codec, codecs: Codecs, sample: Sample, queries: Floats | None
 ) -> tuple[Transform, Coder]:
     """Fold the codec's rotation into the transform, and train the codec."""
-    documents, count = transform.documents(survey.documents), survey.source.count
+    documents, count = transform.documents(sample.documents), sample.source.count
     training = _training_for(transform, documents, count, queries)
     if (rotation := codecs.rotation(codec, training)) is not None:
         transform = replace(transform, matrix=transform.matrix @ rotation)

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from eigentrim.errors import InputError, some, warn
-from eigentrim.stores.base import Source, Target
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.faiss.codecs import CODECS, FaissCoder
 from eigentrim.stores.faiss.engine import Engine
 from eigentrim.stores.faiss.folder import Folder, Manifest
 from eigentrim.stores.faiss.target import FaissTarget
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 
 
-class FaissPlace:
+class FaissDestination:
     address: str | None = None
 
     def __init__(self, path: Path) -> None:
@@ -23,9 +23,6 @@ class FaissPlace:
     def open(self, follow: bool = False) -> FaissTarget | None:
         manifest = self._folder.manifest()
         return None if manifest is None else FaissTarget(self._folder, manifest)
-
-    def source_of(self, target: Target) -> None:
-        return None
 
     def check(self, source: Source, codec: Codec) -> list[str]:
         if any(part.shard_key is not None for part in source.slices()):

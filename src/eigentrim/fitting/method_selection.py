@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from eigentrim.errors import InputError
 from eigentrim.evaluation.significance import standard_errors_ahead
-from eigentrim.planning.recipes import Fitter, Recipe
-from eigentrim.planning.request import TRUNCATIONS, Request
-from eigentrim.planning.trials import Candidate, Trials
+from eigentrim.fitting.cross_validation import Candidate, CrossValidation
+from eigentrim.fitting.recipes import Fitter, Recipe
+from eigentrim.fitting.request import TRUNCATIONS, Request
 
 ENOUGH_FOR_CENTRE = 200
 SLIGHT_LEAD = 1.0
@@ -27,8 +27,8 @@ def compares(request: Request) -> bool:
 def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
     """The method that was named, or what `auto` is before any labels are looked at."""
     base, rrc = request.method.removesuffix("+rrc"), request.method.endswith("+rrc")
-    metric = fitter.survey.source.metric
-    if not fitter.survey.unit:
+    metric = fitter.sample.source.metric
+    if not fitter.sample.unit:
         keeping = "svd" if metric == "dot" else "pca"
         if rrc or request.gamma is not None or base not in ("auto", "svd", keeping, *TRUNCATIONS):
             raise InputError(
@@ -47,19 +47,19 @@ def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
     return recipe, f"SpecTemp; centring queries takes {ENOUGH_FOR_CENTRE} of them, not {count}."
 
 
-def choose_recipe(request: Request, k: int, trials: Trials) -> tuple[Recipe, str]:
-    plain, reason = plain_recipe(request, trials.fitter)
-    workload, held_out = trials.workload, len(trials.held_out)
-    if not (compares(request) and workload.labelled and workload.survey.unit):
+def choose_recipe(request: Request, k: int, validation: CrossValidation) -> tuple[Recipe, str]:
+    plain, reason = plain_recipe(request, validation.fitter)
+    workload, held_out = validation.workload, len(validation.held_out)
+    if not (compares(request) and workload.labelled and workload.sample.unit):
         return plain, reason
     refined = [Recipe(centred=True, caution=caution) for caution in _CAUTIONS]
 
     def mean(recipe: Recipe) -> float:
-        return 100 * float(trials.scores(Candidate(recipe, k)).mean())
+        return 100 * float(validation.scores(Candidate(recipe, k)).mean())
 
     def lead(challenger: Recipe, incumbent: Recipe) -> float:
         return standard_errors_ahead(
-            *(trials.scores(Candidate(r, k)) for r in (challenger, incumbent))
+            *(validation.scores(Candidate(r, k)) for r in (challenger, incumbent))
         )
 
     if request.method == "refined":

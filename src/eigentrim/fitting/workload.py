@@ -12,12 +12,12 @@ from eigentrim.evaluation import metrics
 from eigentrim.evaluation.duplicates import first_copies, merged
 from eigentrim.evaluation.exact import TopK, named
 from eigentrim.evaluation.self_matches import SPARE, perfect, self_matches
+from eigentrim.fitting.sample import Sample, pool_rows
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
-from eigentrim.planning.survey import Survey, pool_rows
 from eigentrim.progress import Progress
 from eigentrim.spectral.rrc import HARD_DEPTH
-from eigentrim.stores.base import scan_all
+from eigentrim.stores.protocols.sources import scan_all
 
 MOST_LABELLED = 20_000
 MOST_UNLABELLED = 1500
@@ -29,7 +29,7 @@ class Workload:
     """`documents` is the whole collection if that fits in memory. Otherwise it is a sample, with
     every positive and each query's nearest few added: enough to compare methods, but optimistic."""
 
-    survey: Survey
+    sample: Sample
     names: list[str]
     queries: Floats
     labelled: bool
@@ -98,8 +98,8 @@ class Workload:
 
     def blocks(self, whole: bool) -> Iterator[tuple[list[PointId], Floats]]:
         """The documents in memory or, if `whole`, the entire collection."""
-        if whole and not self.survey.complete:
-            return _scanned(self.survey)
+        if whole and not self.sample.complete:
+            return _scanned(self.sample)
         return _in_blocks(self.ids, self.documents)
 
     def fetch(self, ids: Sequence[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
@@ -111,17 +111,17 @@ class Workload:
                 [self.ids[row] for row in held[at : at + step]],
                 self.documents[held[at : at + step]],
             )
-        yield from _fetch(self.survey, [i for i, row in zip(ids, rows, strict=True) if row < 0])
+        yield from _fetch(self.sample, [i for i, row in zip(ids, rows, strict=True) if row < 0])
 
 
-def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workload:
+def gather(sample: Sample, given: LabeledQueries, progress: Progress) -> Workload:
     """Search the whole collection exactly, once, and collect the documents that matter."""
-    queries = _usable(given, survey)
+    queries = _usable(given, sample)
     vectors = queries.vectors
-    labelled, source = bool(given.qrels), survey.source
+    labelled, source = bool(given.qrels), sample.source
     top = TopK(vectors, (HARD_DEPTH if labelled else metrics.DEPTH) + SPARE, source.metric)
     judged, present, done = given.judged_documents(), {}, 0
-    blocks = _in_blocks(survey.ids, survey.documents) if survey.complete else _scanned(survey)
+    blocks = _in_blocks(sample.ids, sample.documents) if sample.complete else _scanned(sample)
     for ids, block in blocks:
         finite_lengths(block, "vector", ids)
         top.add(block, ids)
@@ -139,14 +139,14 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
                 [at for at, place in enumerate(places[head]) if key_of(found[place]) in mine]
             ] = -1
     grades = [queries.qrels.get(key_of(name), {}) for name in queries.ids]
-    documents, ids, held = survey.documents, survey.ids, set(present)
-    if not survey.complete:
+    documents, ids, held = sample.documents, sample.ids, set(present)
+    if not sample.complete:
         positives = [present[key] for judged_for in grades for key in judged_for if key in present]
-        documents, ids = _pool(survey, positives, named(ranked[:, :_NEAR], found))
+        documents, ids = _pool(sample, positives, named(ranked[:, :_NEAR], found))
         held.intersection_update(map(key_of, ids))  # a live source may have lost some since
     kept = [q for q, relevant in enumerate(grades) if not labelled or not held.isdisjoint(relevant)]
     return Workload(
-        survey,
+        sample,
         [given.texts.get(queries.ids[q], queries.ids[q]) for q in kept],
         vectors[kept],
         labelled,
@@ -159,28 +159,28 @@ def gather(survey: Survey, given: LabeledQueries, progress: Progress) -> Workloa
     )
 
 
-def _usable(given: LabeledQueries, survey: Survey) -> LabeledQueries:
+def _usable(given: LabeledQueries, sample: Sample) -> LabeledQueries:
     """The judged queries if there are labels, in the order of their ids, and not too many."""
     rows = [r for r, name in enumerate(given.ids) if not given.qrels or key_of(name) in given.qrels]
     rows.sort(key=given.ids.__getitem__)
     most = MOST_LABELLED if given.qrels else MOST_UNLABELLED
-    if not survey.complete:
-        most = min(most, max(5000, pool_rows(survey.source.dim) // 8))
+    if not sample.complete:
+        most = min(most, max(5000, pool_rows(sample.source.dim) // 8))
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
-    return given.take([rows[at] for at in chosen], unit(given.vectors) if survey.unit else None)
+    return given.take([rows[at] for at in chosen], unit(given.vectors) if sample.unit else None)
 
 
 def _pool(
-    survey: Survey, positives: list[PointId], originals: list[list[PointId]]
+    sample: Sample, positives: list[PointId], originals: list[list[PointId]]
 ) -> tuple[Floats, list[PointId]]:
-    room = pool_rows(survey.source.dim) - len(survey.ids) - len(positives)
+    room = pool_rows(sample.source.dim) - len(sample.ids) - len(positives)
     depth = int(np.clip(room // len(originals), 2, _NEAR))
     wanted = dict.fromkeys([*positives, *(i for top in originals for i in top[:depth])])
-    ids, sampled = list(survey.ids), set(survey.ids)
+    ids, sampled = list(sample.ids), set(sample.ids)
     missing = [point_id for point_id in wanted if point_id not in sampled]
-    documents = np.empty((len(ids) + len(missing), survey.source.dim), np.float32)
-    documents[: len(ids)] = survey.documents
-    for found, vectors in _fetch(survey, missing):
+    documents = np.empty((len(ids) + len(missing), sample.source.dim), np.float32)
+    documents[: len(ids)] = sample.documents
+    for found, vectors in _fetch(sample, missing):
         documents[len(ids) : len(ids) + len(found)] = vectors
         ids += found
     return documents[: len(ids)], ids
@@ -191,11 +191,11 @@ def _in_blocks(ids: list[PointId], documents: Floats) -> Iterator[tuple[list[Poi
     return ((ids[at : at + step], documents[at : at + step]) for at in range(0, len(ids), step))
 
 
-def _scanned(survey: Survey) -> Iterator[tuple[list[PointId], Floats]]:
-    return ((batch.ids, batch.vectors) for batch in scan_all(survey.source))
+def _scanned(sample: Sample) -> Iterator[tuple[list[PointId], Floats]]:
+    return ((batch.ids, batch.vectors) for batch in scan_all(sample.source))
 
 
-def _fetch(survey: Survey, ids: list[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
-    for fetched in survey.source.fetch(ids) if ids else ():
+def _fetch(sample: Sample, ids: list[PointId]) -> Iterator[tuple[list[PointId], Floats]]:
+    for fetched in sample.source.fetch(ids) if ids else ():
         batch = fetched.with_vectors()
-        yield batch.ids, unit(batch.vectors) if survey.source.metric == "cosine" else batch.vectors
+        yield batch.ids, unit(batch.vectors) if sample.source.metric == "cosine" else batch.vectors

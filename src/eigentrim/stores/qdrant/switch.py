@@ -4,16 +4,32 @@ import time
 
 from qdrant_client import models
 
-from eigentrim.stores.qdrant.connection import Connection
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED
+from eigentrim.stores.qdrant.index import QdrantIndex
+from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED, WRITTEN, is_written
+from eigentrim.stores.qdrant.source import QdrantSource
 
 WRITER_LAG = 2.0
 """A client that writes has looked at the aliases within this many seconds."""
 
 
-class AliasTable:
-    def __init__(self, connection: Connection, name: str, target: str) -> None:
-        self._connection, self._name, self.target = connection, name, target
+class QdrantSwitch:
+    def __init__(self, index: QdrantIndex) -> None:
+        self._index, self._connection, self.target = index, index.connection, index.real_name
+        self._name = index.name
+
+    def source(self) -> QdrantSource | None:
+        origin = self._index.state.origin
+        if origin.collection is None or not origin.same_server:
+            return None
+        return QdrantSource(self._connection, origin.collection, origin.vector)
+
+    @property
+    def written(self) -> bool:
+        return is_written(self._index.info)
+
+    def mark_written(self) -> None:
+        self._index.update(metadata={WRITTEN: True})
+        self._index.refresh()
 
     def moved(self) -> bool:
         return self._name != self.target and self._connection.real_name(self._name) != self.target
@@ -42,7 +58,7 @@ class AliasTable:
         self._connection.call(move)
 
     def mirrored(self) -> bool:
-        return MIRROR_PREFIX + self.target in self.table()
+        return self._index.mirrored()
 
     def mirror(self, source: str | None) -> None:
         self.point(MIRROR_PREFIX + self.target, source)

@@ -6,7 +6,7 @@ import numpy as np
 
 from eigentrim.arrays import Floats, lengths
 from eigentrim.evaluation.exact import all_scores
-from eigentrim.planning.survey import FEW_ROWS, Survey
+from eigentrim.fitting.sample import FEW_ROWS, Sample
 from eigentrim.scores import Calibration
 from eigentrim.transform import Transform
 
@@ -22,8 +22,8 @@ _QUERY_SHARE = 0.74
 This share of a document's slope was chosen on the training queries of five data sets."""
 
 
-def calibrated(transform: Transform, survey: Survey, queries: Floats | None) -> Transform:
-    documents = survey.some(FEW_ROWS if queries is None else _DOCUMENTS)
+def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> Transform:
+    documents = sample.some(FEW_ROWS if queries is None else _DOCUMENTS)
     documents = documents[lengths(documents) > 0]
     if len(documents) < 4:
         return transform

@@ -7,8 +7,8 @@ from typing import Any
 from qdrant_client import models
 
 from eigentrim.errors import InputError, StoreError, some, warn
-from eigentrim.stores.base import Source, Target
 from eigentrim.stores.codecs import Codec, Codecs, Coder
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import codecs, settings
 from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound
 from eigentrim.stores.qdrant.embedded import Unmade, open_folder
@@ -23,7 +23,7 @@ _OLDEST_SERVER = (1, 16)
 _INCOMPLETE_WAITS = 10
 
 
-class QdrantPlace:
+class QdrantDestination:
     def __init__(self, connection: Connection, name: str) -> None:
         self.connection, self.name = connection, name
         self.address: str | None = connection.address
@@ -50,12 +50,6 @@ class QdrantPlace:
             return QdrantTarget(self.connection, self.name if follow else name, name, layout, info)
         self._abandoned = True
         return None
-
-    def source_of(self, target: Target) -> Source | None:
-        origin = target.state.origin
-        if origin.collection is None or not origin.same_server:
-            return None
-        return QdrantSource(self.connection, origin.collection, origin.vector)
 
     def check(self, source: Source, codec: Codec) -> list[str]:
         embedded = self.connection.embedded

@@ -9,11 +9,11 @@ from eigentrim.arrays import Floats, Ints
 from eigentrim.evaluation import exact
 from eigentrim.evaluation.metrics import DEPTH
 from eigentrim.evaluation.self_matches import SPARE
+from eigentrim.fitting.codec_training import with_codec
+from eigentrim.fitting.folds import deal, twin_groups
+from eigentrim.fitting.recipes import Fitter, NoSupport, Recipe
+from eigentrim.fitting.workload import Workload
 from eigentrim.ids import PointId
-from eigentrim.planning.coding import with_codec
-from eigentrim.planning.folds import deal, twin_groups
-from eigentrim.planning.recipes import Fitter, NoSupport, Recipe
-from eigentrim.planning.workload import Workload
 from eigentrim.progress import Progress
 from eigentrim.stores.codecs import Codec, Codecs
 from eigentrim.transform import Transform
@@ -31,7 +31,7 @@ class Candidate:
     """None stands for exact float32."""
 
 
-class Trials:
+class CrossValidation:
     """Cross-fits candidates over the workload. `reserve` keeps a share out of all choosing."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Trials:
 
     def scores(self, candidate: Candidate, whole: bool = False) -> Floats:
         """The score of each held-out query; `whole` searches the entire collection."""
-        if candidate not in self.results or (whole and not self.workload.survey.complete):
+        if candidate not in self.results or (whole and not self.workload.sample.complete):
             self._progress("Trying candidates", len(self.results), 0)
             if not candidate.recipe.needs_labels:
                 scores = self.test(candidate, self.choosing, self.held_out, whole)
@@ -80,15 +80,19 @@ class Trials:
             self.results[candidate] = scores
         return self.results[candidate]
 
-    def test(self, candidate: Candidate, taught: Ints, tested: Ints, whole: bool) -> Floats:
+    def test(self, candidate: Candidate, training: Ints, tested: Ints, whole: bool) -> Floats:
         workload, coder = self.workload, None
         try:
-            transform = self.fitter.fit(candidate.recipe, candidate.k, taught)
+            transform = self.fitter.fit(candidate.recipe, candidate.k, training)
         except NoSupport:
             return np.zeros(len(tested))
         if candidate.codec is not None and self._codecs is not None:
             transform, coder = with_codec(
-                transform, candidate.codec, self._codecs, workload.survey, workload.queries[taught]
+                transform,
+                candidate.codec,
+                self._codecs,
+                workload.sample,
+                workload.queries[training],
             )
         queries, depth = transform.queries(workload.queries[tested]), DEPTH + SPARE
         if coder is None:

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from eigentrim.arrays import Floats
+from eigentrim.fitting.workload import Workload
 from eigentrim.ids import PointId, key_of
-from eigentrim.planning.workload import Workload
 from eigentrim.spectral.rrc import HARD_DEPTH, HARD_SHARE, Margins
 
 
 def margins_of(workload: Workload, k: int) -> Margins:
     """Margins along the first k principal directions."""
-    spectrum, count = workload.survey.spectrum, workload.survey.source.count
+    spectrum, count = workload.sample.spectrum, workload.sample.source.count
     basis, mean = spectrum.directions[:, :k].astype(np.float32), spectrum.mean.astype(np.float32)
 
     def averages(members: sparse.csr_array, ids: Sequence[PointId]) -> Floats:

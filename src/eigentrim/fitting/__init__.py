@@ -1,0 +1,1 @@
+"""From a sample and queries to a transform and a trained codec."""

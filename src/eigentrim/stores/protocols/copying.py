@@ -1,0 +1,77 @@
+"""Creating a compressed collection, and keeping it equal to its source."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from eigentrim.ids import PointId
+from eigentrim.stores.batch import Batch, Difference
+from eigentrim.stores.codecs import Codec, Codecs, Coder
+from eigentrim.stores.protocols.searching import Index
+from eigentrim.stores.protocols.sources import Source
+from eigentrim.stores.protocols.switching import Switch
+from eigentrim.stores.state import State
+from eigentrim.transform import Transform
+
+
+class Server(Protocol):
+    """What a server does for a target: it keeps settings, and indexes in the background."""
+
+    def loading(self, source: Source, bulk: bool) -> AbstractContextManager[None]:
+        """Give the target the source's settings; `bulk` relaxes some of them until the end."""
+
+    def setting_differences(self, source: Source) -> list[str]: ...
+
+    def await_index(self) -> None: ...
+
+    def sibling(self, name: str) -> "Target | None":
+        """Another compressed collection on the same server, if `name` is one."""
+
+
+class Target(Index, Protocol):
+    """A compressed collection, as its migration sees it."""
+
+    threads: int
+    id_order: str | None
+    """Where this is its source's too, a range of ids can be compared whole, extras included."""
+
+    @property
+    def server(self) -> Server | None: ...
+
+    @property
+    def switch(self) -> Switch | None: ...
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Keep other runs out, and bring `state` up to date."""
+
+    def checkpoint(self, state: State) -> None:
+        """Make the writes so far, and then `state`, durable."""
+
+    def in_use(self) -> str | None:
+        """Why the target may hold writes that its source lacks, if it may."""
+
+    def differences(self, batch: Batch) -> list[Difference]: ...
+
+    def ids(self) -> Iterator[list[PointId]]: ...
+
+
+class Destination(Protocol):
+    """Where a target is, or will be."""
+
+    name: str
+    codecs: Codecs
+    address: str | None
+
+    def open(self, follow: bool = False) -> Target | None:
+        """None if nothing is there. Anything that eigentrim did not write is an error.
+
+        An alias is resolved once, unless requests are to `follow` it when it moves.
+        """
+
+    def check(self, source: Source, codec: Codec) -> list[str]:
+        """Refuse what cannot be carried here; describe what will be."""
+
+    def create(self, source: Source, transform: Transform, coder: Coder, state: State) -> Target:
+        """Create the target, or open the one that another run has just created."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,88 @@
+"""Reading original vectors."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from eigentrim.arrays import Floats
+from eigentrim.ids import PointId
+from eigentrim.scores import Metric
+from eigentrim.stores.batch import Batch, ShardKey, Slice
+from eigentrim.stores.codecs import Footprint
+from eigentrim.stores.protocols.searching import Hit
+
+
+class Selection(NamedTuple):
+    description: str
+    where: Any
+    required: bool
+    """The collection refuses to be searched without such a filter."""
+
+
+class Source(Protocol):
+    """Original vectors. A source is only ever read. `full` adds payloads and other vectors."""
+
+    dim: int
+    metric: Metric
+    count: int
+    vector: str
+    other_vectors: Sequence[str]
+    name: str | None
+    """What its server calls it, with any alias resolved. A file has no such name."""
+    address: str | None
+    store: str
+    """The kind of store that a plan for it is made for, unless another is asked for."""
+    changes: bool
+    """Applications may write to it while it is read."""
+    id_order: str | None
+    """The name of the order in which `scan` gives ids, if it is not just that of the rows."""
+    threads: int
+    """How many threads may use it at once; with 0, only the one that opened it."""
+
+    def slices(self, pieces: int = 1) -> list[Slice]:
+        """Ranges that cover the source: about `pieces` of them, or more."""
+
+    def scan(self, part: Slice, full: bool = False) -> Iterator[tuple[Batch, Slice]]:
+        """A range's points, each batch with what is left of the range."""
+
+    def sample_slices(self, size: int, pieces: int = 1) -> list[Slice]:
+        """Parts that add up to an unbiased sample of about `size` vectors, or to all of them."""
+
+    def sample(self, part: Slice, seed: int) -> Iterator[Batch]: ...
+
+    def fetch(
+        self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False
+    ) -> Iterator[Batch]:
+        """Those of the points that exist, in any order."""
+
+    def settle(self) -> None:
+        """Wait until every write that it has accepted can be read."""
+
+    def footprint(self) -> Footprint: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Searchable(Source, Protocol):
+    """A collection with an index of its own, and payload filters."""
+
+    filters: str
+    """The name of the filter language that it takes."""
+
+    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]: ...
+
+    def selective_filter(self) -> Selection | None:
+        """A filter that few points pass."""
+
+
+def sample_all(source: Source, size: int) -> Iterator[Batch]:
+    for part in source.sample_slices(size):
+        yield from source.sample(part, 0)
+
+
+def scan_all(source: Source) -> Iterator[Batch]:
+    """Every point that has a vector."""
+    for part in source.slices():
+        for batch, _ in source.scan(part):
+            if len(with_vectors := batch.with_vectors()):
+                yield with_vectors
