@@ -19,7 +19,7 @@ from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit
 from eigentrim.stores.protocols.sources import Selection
 from eigentrim.stores.qdrant import settings
-from eigentrim.stores.qdrant.codecs import footprint_of, search_params
+from eigentrim.stores.qdrant.codecs import footprint_of
 from eigentrim.stores.qdrant.connection import Connection, NotFound
 from eigentrim.stores.qdrant.filters import selective_filter
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
@@ -145,11 +145,8 @@ class QdrantSource:
             yield as_batch(found, self.vector, self.dim, shard_key)
 
     def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
-        params = search_params(self.connection, self.info)
         requests = [
-            models.QueryRequest(
-                query=query, using=self.vector, limit=limit, filter=where, params=params
-            )
+            models.QueryRequest(query=query, using=self.vector, limit=limit, filter=where)
             for query in np.asarray(queries).tolist()
         ]
         return [
