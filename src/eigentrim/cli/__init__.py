@@ -5,10 +5,11 @@ import os
 import signal
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
-from eigentrim.cli import compressing, operating, querying
+from eigentrim.cli import compressing, groups, operating, querying
 from eigentrim.errors import EigentrimError, EigentrimWarning, InputError
 
 app = typer.Typer(
@@ -31,7 +32,24 @@ for command in (
     operating.finalise,
     querying.info,
 ):
-    app.command()(command)
+    app.command()(groups.spread(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"eigentrim {version('eigentrim')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _Stopped(BaseException):
@@ -60,6 +78,9 @@ def main() -> None:
         _say("stopped", "run the same command again to continue")
         sys.stderr.flush()
         os._exit(130)  # a thread may still be waiting out a retry
+    except MemoryError:
+        _say("error", "out of memory; free some, or use fewer queries, then run the command again")
+        sys.exit(1)
     except (EigentrimError, OSError) as error:
         _say("error", error)
         sys.exit(2 if isinstance(error, InputError | NotADirectoryError | FileExistsError) else 1)

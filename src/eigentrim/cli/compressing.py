@@ -2,76 +2,53 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from eigentrim.cli import arguments as arg
-from eigentrim.cli import output
-
-if TYPE_CHECKING:
-    from eigentrim.migration.options import MigrateOptions
+from eigentrim.cli import groups, output
 
 
 def plan(
     source: arg.Source,
+    *,
     bytes_: arg.Bytes = None,
     keep: arg.Keep = None,
-    queries: arg.Queries = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
+    labels: groups.Labels,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
     store: Annotated[str | None, Option(help="faiss or qdrant; by default the source's.")] = None,
-    method: arg.Method = "auto",
     codec: arg.Codec = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
-    metric: arg.Metric = None,
-    seed: arg.Seed = 0,
-    grpc_port: arg.GrpcPort = None,
+    fitting: groups.Method,
+    reading: groups.FirstReading,
+    port: groups.Port,
     as_json: arg.Json = False,
 ) -> None:
     """Choose the method, k and codec for a size or a quality."""
     from eigentrim.planning import planner
     from eigentrim.report import describe_estimate, write_report
-    from eigentrim.stores.locations import with_grpc_port
 
     if report:
         arg.require_writable(report, b"<!doctype html>")
-    choices: dict[str, Any] = {
-        "method": method,
-        "codec": codec,
-        "ids": ids,
-        "vector": vector,
-        "metric": metric,
-        "seed": seed,
-    }
     with output.progress_bars() as progress:
         made = planner.plan(
-            with_grpc_port(source, grpc_port),
+            port.of(source),
             bytes=bytes_,
             keep=keep,
-            queries=arg.read_queries(queries, query_ids, qrels, embed),
+            queries=labels.read(),
             store=store,
             curve=report is not None,
             progress=progress,
-            **choices,
+            codec=codec,
+            **vars(fitting),
+            **vars(reading),
         )
     target = "faiss:compressed" if made.store == "faiss" else f"{source}_small"
     if made.store == "qdrant" and not source.startswith(("http", "qdrant:")):
         target = "http://localhost:6333/collections/compressed"
-    flags = {
-        **made.asked,
-        "queries": queries,
-        "query-ids": query_ids,
-        "qrels": qrels,
-        "embed": embed,
-        **choices,
-        "method": None if method == "auto" else method,
-        "grpc-port": grpc_port,
-    }
-    words = [word for name, value in flags.items() if value for word in (f"--{name}", str(value))]
+    asked = {**made.asked, "codec": codec}
+    words = [word for name, value in asked.items() if value for word in (f"--{name}", str(value))]
+    words += groups.flags(labels, fitting, reading, port)
     command = shlex.join(["eigentrim", "migrate", source, target, *words])
     if report:
         write_report(made, report, command)
@@ -88,38 +65,24 @@ def fit(
     source: arg.Source,
     k: Annotated[int, Option("--k", "-k", help="The dimensions to keep.")],
     out: Annotated[Path, Option("--output", "-o", help="Where to save the transform.")],
-    method: arg.Method = "auto",
-    queries: arg.Queries = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
-    metric: arg.Metric = None,
-    gamma: arg.Gamma = None,
-    tail: arg.Tail = 0.1,
-    seed: arg.Seed = 0,
-    grpc_port: arg.GrpcPort = None,
+    labels: groups.Labels,
+    fitting: groups.Tempering,
+    reading: groups.FirstReading,
+    port: groups.Port,
     as_json: arg.Json = False,
 ) -> None:
     """Fit a transform and save it, for migrate --transform."""
-    from eigentrim.fitting import fit as fitting
-    from eigentrim.stores.locations import with_grpc_port
+    from eigentrim.fitting.fit import fit as fit_transform
 
     arg.require_writable(out, b'{"format": ')
     with output.progress_bars() as progress:
-        transform = fitting.fit(
-            with_grpc_port(source, grpc_port),
+        transform = fit_transform(
+            port.of(source),
             k,
-            method=method,
-            queries=arg.read_queries(queries, query_ids, qrels, embed),
-            ids=ids,
-            vector=vector,
-            metric=metric,
-            gamma=gamma,
-            tail=tail,
-            seed=seed,
+            queries=labels.read(),
             progress=progress,
+            **vars(fitting),
+            **vars(reading),
         )
     transform.save(out)
     output.print_fields(transform.describe(), as_json)
@@ -128,22 +91,15 @@ def fit(
 def migrate(
     source: arg.Source,
     target: arg.Target,
+    *,
     k: Annotated[int | None, Option("--k", "-k", help="The dimensions to keep.")] = None,
     bytes_: arg.Bytes = None,
     keep: arg.Keep = None,
     transform: Annotated[Path | None, Option(help="A transform saved by fit.")] = None,
-    method: arg.Method = "auto",
     codec: arg.Codec = None,
-    queries: arg.Queries = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
-    metric: arg.Metric = None,
-    gamma: arg.Gamma = None,
-    tail: arg.Tail = 0.1,
-    seed: arg.Seed = 0,
+    labels: groups.Labels,
+    fitting: groups.Tempering,
+    reading: groups.FirstReading,
     m: Annotated[int | None, Option("--m", help="FAISS: product sub-quantisers.")] = None,
     nlist: Annotated[int | None, Option(help="FAISS: inverted lists.")] = None,
     nprobe: Annotated[int | None, Option(help="FAISS: lists probed by a search.")] = None,
@@ -156,19 +112,17 @@ def migrate(
     reconcile: Annotated[bool, Option(help="Catch up with writes made during the copy.")] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be done.")] = False,
     ray: arg.Ray = None,
-    grpc_port: arg.GrpcPort = None,
-    target_grpc_port: arg.TargetGrpcPort = None,
+    ports: groups.Ports,
     as_json: arg.Json = False,
 ) -> None:
     """Compress SOURCE into TARGET. Run it again to resume, or to catch up."""
     from eigentrim.collection import CompressedCollection
 
-    sides = arg.both_sides(source, target, grpc_port, target_grpc_port)
-    options: MigrateOptions = {
-        "k": k, "bytes": bytes_, "keep": keep, "transform": transform, "method": method,
-        "codec": codec, "queries": arg.read_queries(queries, query_ids, qrels, embed), "ids": ids,
-        "vector": vector, "metric": metric, "gamma": gamma, "tail": tail, "seed": seed, "m": m,
+    sides = ports.sides(source, target)
+    options: dict[str, Any] = {
+        "k": k, "bytes": bytes_, "keep": keep, "transform": transform, "codec": codec, "m": m,
         "nlist": nlist, "nprobe": nprobe, "rescore": rescore, "mirror": mirror, "ray": ray,
+        "queries": labels.read(), **vars(fitting), **vars(reading),
     }  # fmt: skip
     with output.progress_bars() as options["progress"]:
         if dry_run:

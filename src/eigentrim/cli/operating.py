@@ -2,48 +2,42 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from eigentrim.cli import arguments as arg
-from eigentrim.cli import output
+from eigentrim.cli import groups, output
 
 if TYPE_CHECKING:
     from eigentrim.collection import CompressedCollection
-    from eigentrim.migration.options import SourceOptions
 
 
 @contextmanager
 def _opened(
-    target: Any, ray: str | None, ids: Path | None = None, vector: str | None = None
-) -> "Iterator[tuple[CompressedCollection, SourceOptions]]":
+    target: Any, ray: str | None, **reading: Any
+) -> "Iterator[tuple[CompressedCollection, dict[str, Any]]]":
     from eigentrim.collection import CompressedCollection
 
     with CompressedCollection.open(target) as collection, output.progress_bars() as progress:
-        yield collection, {"ray": ray, "ids": ids, "vector": vector, "progress": progress}
+        yield collection, {"ray": ray, "progress": progress, **reading}
 
 
 def verify(
     source: arg.Source,
     target: arg.Target,
+    *,
     keep: arg.Floor = None,
-    queries: arg.Queries = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
+    labels: groups.Labels,
+    reading: groups.Reading,
     ray: arg.Ray = None,
-    grpc_port: arg.GrpcPort = None,
-    target_grpc_port: arg.TargetGrpcPort = None,
+    ports: groups.Ports,
     as_json: arg.Json = False,
 ) -> None:
     """Compare every point and setting, and measure search quality. Exits 1 if anything differs."""
-    asked = arg.read_queries(queries, query_ids, qrels, embed)
-    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
-    with _opened(compressed, ray, ids, vector) as (docs, how):
+    asked = labels.read()
+    original, compressed = ports.sides(source, target)
+    with _opened(compressed, ray, **vars(reading)) as (docs, how):
         result = docs.verify(original, queries=asked, keep=keep, **how)
     (output.print_json if as_json else output.print_verification)(result)
     raise Exit(0 if result.ok else 1)
@@ -52,26 +46,22 @@ def verify(
 def cutover(
     source: arg.Source,
     target: arg.Target,
+    *,
     alias: Annotated[str, Option(help="The name that applications use.")],
     keep: arg.Floor = None,
     replaces: Annotated[
         str | None, Option(help="Where the alias points now, if not at SOURCE.")
     ] = None,
-    queries: arg.Queries = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
+    labels: groups.Labels,
+    reading: groups.Reading,
     ray: arg.Ray = None,
-    grpc_port: arg.GrpcPort = None,
-    target_grpc_port: arg.TargetGrpcPort = None,
+    ports: groups.Ports,
     as_json: arg.Json = False,
 ) -> None:
     """Run the last pass, verify, and point the alias at TARGET."""
-    asked = arg.read_queries(queries, query_ids, qrels, embed)
-    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
-    with _opened(compressed, ray, ids, vector) as (docs, how):
+    asked = labels.read()
+    original, compressed = ports.sides(source, target)
+    with _opened(compressed, ray, **vars(reading)) as (docs, how):
         result = docs.cutover(original, alias, queries=asked, keep=keep, replaces=replaces, **how)
     if as_json:
         output.print_json(
@@ -85,18 +75,17 @@ def cutover(
 
 def rollback(
     target: arg.Target,
+    *,
     source: arg.OtherSource = None,
     force: arg.Force = False,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
+    reading: groups.Reading,
     ray: arg.Ray = None,
-    grpc_port: arg.GrpcPort = None,
-    target_grpc_port: arg.TargetGrpcPort = None,
+    ports: groups.Ports,
     as_json: arg.Json = False,
 ) -> None:
     """Point the alias back, unless writes would be lost."""
-    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
-    with _opened(compressed, ray, ids, vector) as (docs, how):
+    original, compressed = ports.sides(source, target)
+    with _opened(compressed, ray, **vars(reading)) as (docs, how):
         back = docs.rollback(original, force=force, **how)
     if as_json:
         output.print_json({"collection": back})
@@ -110,13 +99,14 @@ def rollback(
 
 def finalise(
     target: arg.Target,
+    *,
     force: arg.Force = False,
     ray: arg.Ray = None,
-    grpc_port: arg.GrpcPort = None,
+    port: groups.Port,
     as_json: arg.Json = False,
 ) -> None:
     """End mirroring, after which writes go only where the alias points."""
-    with _opened(arg.both_sides(None, target, grpc_port, None)[1], ray) as (docs, how):
+    with _opened(port.of(target), ray) as (docs, how):
         docs.finalise(force=force, **how)
     if as_json:
         output.print_json({"mirrored": False})

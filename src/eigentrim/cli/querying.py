@@ -7,7 +7,7 @@ from urllib.parse import quote
 from typer import Option
 
 from eigentrim.cli import arguments as arg
-from eigentrim.cli import output
+from eigentrim.cli import groups, output
 
 
 def demo() -> None:
@@ -30,18 +30,17 @@ def demo() -> None:
 
 def search(
     target: arg.Target,
-    queries: arg.NeededQueries,
-    query_ids: arg.QueryIds = None,
-    embed: arg.Embed = None,
+    *,
+    queries: groups.Queries,
     limit: Annotated[int, Option(help="Hits for each query.")] = 10,
-    grpc_port: arg.GrpcPort = None,
+    port: groups.Port,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with payloads.")] = False,
 ) -> None:
     """Search with original queries, and print a TREC run."""
-    from eigentrim import CompressedCollection, LabeledQueries
+    from eigentrim import CompressedCollection
 
-    asked = LabeledQueries.from_files(queries, ids=query_ids, embed=embed)
-    with CompressedCollection.open(target, grpc_port=grpc_port) as collection:
+    asked = queries.required()
+    with CompressedCollection.open(port.of(target)) as collection:
         found = dict(zip(asked.ids, collection.search(asked.vectors, limit), strict=True))
     if as_json:
         output.print_json({query: [hit._asdict() for hit in hits] for query, hits in found.items()})
@@ -62,30 +61,26 @@ def _word(point_id: object) -> str:
 
 def evaluate(
     target: arg.Target,
-    queries: arg.NeededQueries,
+    *,
     source: arg.OtherSource = None,
-    query_ids: arg.QueryIds = None,
-    qrels: arg.Qrels = None,
-    embed: arg.Embed = None,
-    ids: arg.Ids = None,
-    vector: arg.Vector = None,
-    grpc_port: arg.GrpcPort = None,
-    target_grpc_port: arg.TargetGrpcPort = None,
+    labels: groups.Labels,
+    reading: groups.Reading,
+    ports: groups.Ports,
     as_json: arg.Json = False,
 ) -> None:
     """Measure search quality, beside the uncompressed vectors of --source."""
     from eigentrim.collection import CompressedCollection
 
-    asked = arg.read_queries(queries, query_ids, qrels, embed)
-    original, compressed = arg.both_sides(source, target, grpc_port, target_grpc_port)
+    asked = labels.required()
+    original, compressed = ports.sides(source, target)
     with CompressedCollection.open(compressed) as collection, output.progress_bars() as progress:
-        result = collection.evaluate(asked, original, ids=ids, vector=vector, progress=progress)
+        result = collection.evaluate(asked, original, progress=progress, **vars(reading))
     (output.print_json if as_json else output.print_evaluation)(result)
 
 
-def info(target: arg.Target, grpc_port: arg.GrpcPort = None, as_json: arg.Json = False) -> None:
+def info(target: arg.Target, port: groups.Port, as_json: arg.Json = False) -> None:
     """Describe a compressed collection."""
     from eigentrim.collection import CompressedCollection
 
-    with CompressedCollection.open(target, grpc_port=grpc_port) as collection:
+    with CompressedCollection.open(port.of(target)) as collection:
         output.print_fields(collection.info(), as_json)
