@@ -1,11 +1,13 @@
-"""Turn NL2Bash or Banking77 into a BEIR data set, with the labels that their authors published.
+"""Turn public data into a BEIR data set, with the labels that its authors published.
 
 python -m benchmarks.to_beir nl2bash   FOLDER_WITH_all.nl_AND_all.cm      OUT
 python -m benchmarks.to_beir banking77 FOLDER_WITH_train.csv_AND_test.csv OUT
+python -m benchmarks.to_beir squad-tldr FOLDER_WITH_pages_AND_{src,tgt}-{dev,test}.txt OUT
 """
 
 import csv
 import json
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -42,8 +44,36 @@ def banking77(folder):
     return [record["text"] for record in corpus], {"train": pairs[::2], "test": pairs[1::2]}
 
 
+def squad_tldr(folder):
+    """A question must find its sentence (SQuAD, as paired by Du et al. 2017), and a description
+    its command (tldr-pages), in one corpus. No article or page has queries in both splits."""
+    rng, pairs = np.random.default_rng(0), {}
+    for split, part in (("train", "test"), ("test", "dev")):
+        lines = ((folder / f"{side}-{part}.txt").read_text().splitlines() for side in ("tgt", "src"))
+        pairs["squad", split], pairs["tldr", split] = list(zip(*lines, strict=True)), []
+    pages = sorted(folder.glob("pages/*/*.md"))
+    side = {name: rng.choice(["train", "test"]) for name in sorted({p.stem for p in pages})}
+    for page in pages:
+        examples = re.findall(r"^- (.+):\n\n`(.+)`$", page.read_text(), re.MULTILINE)
+        pairs["tldr", side[page.stem]] += [
+            (re.sub(r"[][]", "", asked), re.sub(r"{{|}}", "", command))
+            for asked, command in examples
+        ]
+    answers = defaultdict(set)
+    for asked, answer in (pair for found in pairs.values() for pair in found):
+        answers[asked].add(answer)
+    corpus = sorted(set().union(*answers.values()))
+    row_of, splits = {text: row for row, text in enumerate(corpus)}, defaultdict(list)
+    for (_, split), found in pairs.items():
+        clear = [(q, {row_of[a]}) for q, a in dict.fromkeys(found) if len(answers[q]) == 1]
+        drawn = rng.permutation(len(clear))[: 2000 if split == "train" else 1000]
+        splits[split] += [clear[at] for at in drawn]
+    return corpus, splits
+
+
 def main(kind, folder, out):
-    corpus, splits = {"nl2bash": nl2bash, "banking77": banking77}[kind](Path(folder))
+    kinds = {"nl2bash": nl2bash, "banking77": banking77, "squad-tldr": squad_tldr}
+    corpus, splits = kinds[kind](Path(folder))
     (Path(out) / "qrels").mkdir(parents=True, exist_ok=True)
     queries = {}
     for split, pairs in splits.items():
