@@ -49,7 +49,9 @@ def squad_tldr(folder):
     its command (tldr-pages), in one corpus. No article or page has queries in both splits."""
     rng, pairs = np.random.default_rng(0), {}
     for split, part in (("train", "test"), ("test", "dev")):
-        lines = ((folder / f"{side}-{part}.txt").read_text().splitlines() for side in ("tgt", "src"))
+        lines = (
+            (folder / f"{side}-{part}.txt").read_text().splitlines() for side in ("tgt", "src")
+        )
         pairs["squad", split], pairs["tldr", split] = list(zip(*lines, strict=True)), []
     pages = sorted(folder.glob("pages/*/*.md"))
     side = {name: rng.choice(["train", "test"]) for name in sorted({p.stem for p in pages})}

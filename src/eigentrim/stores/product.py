@@ -56,18 +56,28 @@ def train_product(
     for _ in range(_ROTATION_STEPS):
         codebook, codes = _lloyd_step(few @ rotation, codebook)
         if rotate:
-            rotation = procrustes(few, _decode(codes, codebook))
+            rotation = procrustes(few, decode(codes, codebook))
     rows = rows @ rotation
     for _ in range(_CODEBOOK_STEPS):
         codebook, _ = _lloyd_step(rows, codebook)
     return ProductQuantiser(rotation[:k], centroids @ rotation[:k], codebook)
 
 
+def nearest(rows: Floats, centroids: Floats) -> Ints:
+    """Each row's nearest centroid."""
+    halves, found = np.vecdot(centroids, centroids) / 2, np.empty(len(rows), np.intp)
+    for at in range(0, len(rows), _CACHED_ROWS):
+        scores = rows[at : at + _CACHED_ROWS] @ centroids.T
+        scores -= halves
+        scores.argmax(axis=1, out=found[at : at + _CACHED_ROWS])
+    return found
+
+
 def quantise(rows: Floats, codebook: Floats) -> Floats:
-    return _decode(_encode(rows, codebook), codebook)
+    return decode(encode(rows, codebook), codebook)
 
 
-def _encode(rows: Floats, codebook: Floats) -> Ints:
+def encode(rows: Floats, codebook: Floats) -> Ints:
     """Nearest codewords, as the largest x·c − |c|²/2.
 
     FAISS's own encoder is six times slower, except at a few widths that it has kernels for.
@@ -84,15 +94,15 @@ def _encode(rows: Floats, codebook: Floats) -> Ints:
     return codes.T
 
 
-def _decode(codes: Ints, codebook: Floats) -> Floats:
+def decode(codes: Ints, codebook: Floats) -> Floats:
     m, size, width = codebook.shape
     cells = codes + np.arange(m) * size
-    return codebook.reshape(-1, width).take(cells, axis=0).reshape(len(codes), -1)  # type: ignore[no-any-return]
+    return codebook.reshape(-1, width).take(cells, axis=0).reshape(-1, m * width)  # type: ignore[no-any-return]
 
 
 def _lloyd_step(rows: Floats, codebook: Floats) -> tuple[Floats, Ints]:
     m, size, width = codebook.shape
-    codes = _encode(rows, codebook)
+    codes = encode(rows, codebook)
     cells = (codes + np.arange(m) * size).ravel()
     members = sparse.csc_array(
         (np.ones(len(cells), np.float32), cells, np.arange(len(cells) + 1)),

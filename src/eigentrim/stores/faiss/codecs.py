@@ -1,12 +1,10 @@
 """FAISS's codecs: choosing their settings, and training them."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import faiss
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from eigentrim.arrays import Floats, lengths
 from eigentrim.errors import InputError
@@ -20,7 +18,10 @@ from eigentrim.stores.codecs import (
     unknown_codec,
     widest,
 )
+from eigentrim.stores.faiss.coder import FaissCoder, Geometry
 from eigentrim.stores.product import train_product
+
+__all__ = ["CODECS", "FaissCoder", "Geometry"]
 
 _SCALAR = {
     "flat": ("Flat", 32),
@@ -40,38 +41,6 @@ _CHEAP_SCAN = 10_000
 _SHRINK = 0.5
 """L2 on lossy codes ranks by q·x̂ − s|x̂|²/2 when documents are scaled by s. The cosine that we
 want, q·x̂/|x̂|, has about this s as its slope near the top of a ranking; s = 1 overcorrects."""
-
-
-class Geometry(BaseModel):
-    """How the index's vectors and distances relate to the transform's."""
-
-    model_config = ConfigDict(frozen=True)
-
-    rotated: bool = False
-    shrink: float = 1.0
-    """Documents are scaled by this before they are added."""
-    cosine_from_distance: tuple[float, float] | None = None
-    """(a, b), where cosine ≈ a − b × the index's squared distance."""
-
-
-@dataclass(frozen=True)
-class FaissCoder:
-    codec: Codec
-    empty: Any
-    """The trained index, with nothing in it."""
-    rotation: Floats | None
-    geometry: Geometry
-    metric: Metric
-    oversampling: int = 0
-
-    def asked(self, queries: Floats) -> Floats:
-        return queries if self.rotation is None else queries @ self.rotation
-
-    def decoded(self, documents: Floats) -> Floats:
-        if self.codec.name == "flat":
-            return documents
-        rows = self.asked(documents) * self.geometry.shrink
-        return self.empty.sa_decode(self.empty.sa_encode(rows))  # type: ignore[no-any-return]
 
 
 class FaissCodecs:
