@@ -92,8 +92,7 @@ def _request(layout: Layout, given: Arguments) -> Arguments | None:
             return None
     if "filter" in request and filters_on_vectors(request):
         return None
-    if layout.quantisation:
-        request["params"] = layout.search_params(given.get("search_params"))
+    request["params"] = layout.search_params(given.get("search_params"), given.get("limit", 10))
     return request
 
 

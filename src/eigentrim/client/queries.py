@@ -88,7 +88,7 @@ class QueryRewriter:
             projected, scale = transform.project(rows[0])
             return projected.tolist()
 
-        params = layout.search_params(stage.get("params"))
+        params = layout.search_params(stage.get("params"), wanted)
         projected = {"query": _map_inputs(query, project), "using": layout.stored, "params": params}
         plain_nearest = (
             not isinstance(query, BaseModel)

@@ -15,6 +15,9 @@ from eigentrim.ids import PointId
 
 ShardKey = int | str | None
 
+_SURELY_READABLE = 400
+"""Shorter JSON cannot be nested too deep."""
+
 
 class PackedPayload(Protocol):
     """A payload still in its store's wire form, so that copying it costs no decoding."""
@@ -86,11 +89,17 @@ def unpacked(payload: Payload) -> dict[str, Any]:
 
 
 def payload_json(payload: Payload, point_id: PointId) -> bytes:
-    """Dates become ISO text, and bytes base64."""
+    """Dates become ISO text, and bytes base64. What could not be read back is refused."""
     try:
-        return to_json(unpacked(payload), bytes_mode="base64", fallback=_from_numpy)
+        text = to_json(unpacked(payload), bytes_mode="base64", fallback=_from_numpy)
+        if len(text) > _SURELY_READABLE:
+            from_json(text)
     except (PydanticSerializationError, TypeError, ValueError) as error:
-        raise InputError(f"the payload of id {point_id!r} is not JSON: {error}") from error
+        raise InputError(
+            f"the payload of id {point_id!r} is not JSON that can be stored (nested at most 200 "
+            f"deep, with integers of at most 4,300 digits): {error}"
+        ) from error
+    return text
 
 
 def _from_numpy(value: object) -> object:

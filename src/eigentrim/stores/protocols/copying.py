@@ -22,7 +22,11 @@ class Server(Protocol):
 
     def setting_differences(self, source: Source) -> list[str]: ...
 
-    def await_index(self) -> None: ...
+    def await_index(self) -> None:
+        """Have the codes and the graph built, even where the server would put that off."""
+
+    def most_hits(self) -> int | None:
+        """The largest limit that a search may have, if there is one."""
 
     def sibling(self, name: str) -> "Target | None":
         """Another compressed collection on the same server, if `name` is one."""

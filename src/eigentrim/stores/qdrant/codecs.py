@@ -19,14 +19,12 @@ from eigentrim.stores.codecs import (
     widest,
 )
 from eigentrim.stores.qdrant import simulation
-from eigentrim.stores.qdrant.connection import Connection
-from eigentrim.stores.qdrant.settings import DISTANCES, strict_mode
+from eigentrim.stores.qdrant.settings import DISTANCES
 from eigentrim.transform import Transform
 
 OVERSAMPLING = 4
 OLDEST_TURBO_SERVER = (1, 18)
 DEFAULT_LINKS = 16
-_HNSW_EF = 512
 _ID_BYTES = 24
 
 
@@ -136,27 +134,9 @@ def full_copy_params(transform: Transform) -> models.VectorParams:
     )
 
 
-def rescoring(codec: Codec, info: models.CollectionInfo) -> models.QuantizationSearchParams | None:
-    """How coarse codes are searched: extra candidates, reranked from the k-dimensional floats."""
-    if not (oversampling := _oversampling(_KINDS[codec.name])):
-        return None
-    allowed = _allowed(info, "search_max_oversampling", oversampling)
-    return models.QuantizationSearchParams(rescore=True, oversampling=allowed)
-
-
-def search_params(
-    connection: Connection,
-    info: models.CollectionInfo,
-    codes: models.QuantizationSearchParams | None = None,
-) -> models.SearchParams | None:
-    if connection.embedded:  # it searches exactly, and warns about any setting
-        return None
-    hnsw_ef = int(_allowed(info, "search_max_hnsw_ef", _HNSW_EF))
-    return models.SearchParams(hnsw_ef=hnsw_ef, quantization=codes)
-
-
-def _allowed(info: models.CollectionInfo, limit: str, wanted: float) -> float:
-    return min(wanted, getattr(strict_mode(info), limit, None) or wanted)
+def is_rescored(codec: Codec) -> bool:
+    """Whether its codes only choose candidates, which the stored vectors then rank."""
+    return bool(_oversampling(_KINDS[codec.name]))
 
 
 def _oversampling(kind: _Kind) -> int:

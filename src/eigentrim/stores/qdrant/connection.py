@@ -1,11 +1,14 @@
 """A connection to Qdrant that retries what is worth retrying, and keeps keys out of errors."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 import tenacity
@@ -16,6 +19,16 @@ from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedR
 
 from eigentrim.errors import StoreError
 from eigentrim.stores.patience import PATIENCE
+from eigentrim.stores.qdrant.failures import (
+    Denied,
+    Refused,
+    TooLarge,
+    Transient,
+    kind_of,
+    kind_of_status,
+)
+from eigentrim.stores.qdrant.failures import NotFound as NotFound
+from eigentrim.stores.qdrant.secrets import error_text, invalid_reply, without_secrets
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,25 +37,14 @@ TIMEOUT = 60
 _FIRST_CONTACT_PATIENCE = 4.0
 _RATE_LIMIT_PATIENCE = 900.0
 _TOO_LARGE = ("limit exceeded", "larger than")
+"""Strict mode and the body limit answer 400, as any bad request does."""
+_MOST_REPLY_BYTES = 16 << 20
+
+reply_limited = ContextVar("reply_limited", default=False)
+"""Set around a read that can be made smaller, whose reply is then dropped unread if too large."""
 
 
-class Transient(StoreError):
-    """Worth sending again. Every write we make is idempotent, even if it was applied."""
-
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-class TooLarge(StoreError):
-    """Worth sending again in smaller pieces."""
-
-
-class NotFound(StoreError):
-    pass
-
-
-class Denied(StoreError):
+class ReplyTooLarge(TooLarge):
     pass
 
 
@@ -92,37 +94,64 @@ class Connection:
         try:
             result = request()
         except ResourceExhaustedResponse as error:
-            raise Transient(self._say(error.message), error.retry_after_s) from None
+            raise Transient(self.say(error.message), error.retry_after_s) from None
         except UnexpectedResponse as error:
             raise self._classify(error.status_code or 500, error.content) from None
         except ResponseHandlingException as error:
-            unreadable = isinstance(error.source, ValidationError | httpx.LocalProtocolError)
+            if isinstance(error.source, ReplyTooLarge):
+                raise error.source from None
+            if isinstance(error.source, ValidationError):
+                raise StoreError(self.say(invalid_reply(error.source))) from None
+            unsendable = isinstance(error.source, httpx.LocalProtocolError)
             cause = f"{type(error.source).__name__}: {error.source}"
-            raise (StoreError if unreadable else Transient)(self._say(cause)) from None
+            raise (StoreError if unsendable else Transient)(self.say(cause)) from None
         except json.JSONDecodeError:
-            raise Transient(self._say("the reply is not JSON")) from None
+            raise Transient(self.say("the reply is not JSON")) from None
+        except AssertionError:  # which is how qdrant-client takes a reply with no result
+            if self.embedded:
+                raise
+            raise StoreError(self.say("the reply holds no result")) from None
         except ValueError as error:
-            if self.embedded and str(error).endswith("not found"):
-                raise NotFound(self._say(str(error))) from None
+            if self.embedded and kind_of(error) is NotFound:
+                raise NotFound(self.say(str(error))) from None
             raise
         self._reached = True
         return result
 
     def _classify(self, status: int, content: bytes) -> StoreError:
-        text = content.decode(errors="replace")
-        message = self._say(f"{status} {text}")
-        if status == 413 or (status < 500 and any(sign in text.lower() for sign in _TOO_LARGE)):
-            return TooLarge(message)
-        if status in (401, 403):
-            return Denied(f"{message}; check QDRANT_API_KEY")
-        if status == 404:
-            return NotFound(message)
-        return Transient(message) if status in (408, 429) or status >= 500 else StoreError(message)
+        text, kind = error_text(content), kind_of_status(status)
+        if kind is Refused and any(sign in text.lower() for sign in _TOO_LARGE):
+            kind = TooLarge
+        advice = "; check QDRANT_API_KEY" if kind is Denied else ""
+        return kind(self.say(f"{status} {text}") + advice)
 
-    def _say(self, cause: str) -> str:
-        for secret in filter(None, self._secrets):
-            cause = cause.replace(secret.strip(), "***")
-        return f"Qdrant at {self.address}: {' '.join(cause.split())[:400]}"
+    def say(self, cause: str) -> str:
+        """Whatever a server said must pass through here before it is shown."""
+        return f"Qdrant at {self.address}: {without_secrets(cause, self._secrets)}"
+
+    def json(self, method: str, *path: str, body: Any = None, **query: Any) -> Any:
+        """A server's `result` as plain JSON, with the members that qdrant-client does not know."""
+
+        def send() -> Any:
+            reply = self.client.http.client.request(
+                type_=dict[str, Any],
+                method=method,
+                url="/".join(quote(part, safe="") for part in path),
+                params=query,
+                json=body,
+            )
+            if reply.get("result") is None:
+                raise StoreError(self.say("the reply holds no result"))
+            return reply["result"]
+
+        return self.call(send)
+
+    @cached_property
+    def version(self) -> tuple[int, ...] | None:
+        """None in embedded mode, which has whatever its client has."""
+        if self.embedded:
+            return None
+        return tuple(map(int, re.findall(r"\d{1,9}", self.call(self.client.info).version)[:3]))
 
     def aliases(self) -> dict[str, str]:
         listed = self.call(self.client.get_aliases).aliases
@@ -155,20 +184,39 @@ def connect(options: dict[str, Any], grpc_port: int | None, patience: float) -> 
     """Connect to a server with `QdrantClient`'s options. A gRPC port of 0 means REST alone."""
     options = {**options, "prefer_grpc": False, "check_compatibility": False}
     options["timeout"] = options.get("timeout") or TIMEOUT
+    channel = {**(options.get("grpc_options") or {})}
+    channel["grpc.max_receive_message_length"] = _MOST_REPLY_BYTES
     if not options.get("grpc_compression"):
         # Offered gzip, the server spends nine tenths of a scroll on floats that will not shrink.
-        uncompressed = {"grpc.compression_enabled_algorithms_bitset": 1}
-        options["grpc_options"] = {**uncompressed, **(options.get("grpc_options") or {})}
+        channel["grpc.compression_enabled_algorithms_bitset"] = 1
     if grpc_port is None:
         # Beside an unusual REST port, 6334 may well belong to another server.
         usual = _address(options).split("/")[0].endswith((":6333", ":443"))
         grpc_port = 6334 if usual else 0
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*will be overridden")
-        client = QdrantClient(**{**options, "grpc_port": grpc_port or 6334})
+        client = QdrantClient(
+            **{
+                **options,
+                "grpc_port": grpc_port or 6334,
+                "grpc_options": channel,
+                "event_hooks": {"request": [_ask_for_length], "response": [_refuse_if_large]},
+            }
+        )
     return Connection(
         client, client if grpc_port else None, release=client.close, patience=patience
     )
+
+
+def _ask_for_length(request: httpx.Request) -> None:
+    if reply_limited.get():  # a compressed reply comes in chunks, with no length
+        request.headers["accept-encoding"] = "identity"
+
+
+def _refuse_if_large(reply: httpx.Response) -> None:
+    length = reply.headers.get("content-length", "")
+    if reply_limited.get() and length.isdecimal() and int(length) > _MOST_REPLY_BYTES:
+        raise ReplyTooLarge(f"a reply of {int(length):,} bytes")
 
 
 def borrow(client: QdrantClient, **changes: Any) -> Connection:
@@ -177,6 +225,5 @@ def borrow(client: QdrantClient, **changes: Any) -> Connection:
     if given.embedded:
         return given
     options = {**given.options, **changes}
-    options["grpc_options"] = dict(options.get("grpc_options") or {})
     chosen = options.get("prefer_grpc") or options["grpc_port"] != 6334
     return connect(options, options["grpc_port"] if chosen else None, PATIENCE)

@@ -10,8 +10,9 @@ from eigentrim.errors import InputError, StoreError, some, warn
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import codecs, settings
-from eigentrim.stores.qdrant.connection import Connection, Denied, NotFound
+from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.embedded import Unmade, open_folder
+from eigentrim.stores.qdrant.failures import Denied, NotFound
 from eigentrim.stores.qdrant.layout import STATE, Incomplete, Layout, read_state
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.target import QdrantTarget

@@ -6,15 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from qdrant_client import models
 
 from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
-from eigentrim.stores.batch import Batch, ShardKey, unpacked
+from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit
-from eigentrim.stores.qdrant import claims, codecs
+from eigentrim.stores.qdrant import claims, codecs, searching
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
@@ -22,6 +23,15 @@ from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.points import Points
 
 _ROUNDING = 1e-3
+
+
+def _as_filter(where: Any) -> models.Filter | None:
+    try:
+        return None if where is None else models.Filter.model_validate(where)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"this is not a Qdrant filter ({place}: {first['msg']})") from None
 
 
 class QdrantIndex:
@@ -50,17 +60,19 @@ class QdrantIndex:
     ) -> list[list[Hit]]:
         layout = self.layout
         projected, scale = self.transform.project(queries)
-        if isinstance(where, dict):
-            where = models.Filter.model_validate(where)
-        params = codecs.search_params(self.connection, self.info, layout.quantisation)
-        shared = {"filter": where, "params": params, "using": layout.stored}
+        where = _as_filter(where)
+        wanted = limit if layout.full is None else layout.candidates(limit, codecs.OVERSAMPLING)
+        params = searching.search_params(self.codec, layout.strict, wanted)
+        shared = {
+            "filter": where,
+            "params": None if self.connection.embedded else params,
+            "using": layout.stored,
+        }
         requests = []
         for query, original in zip(projected.tolist(), queries, strict=True):
             request: dict[str, Any] = {"query": query, **shared}
             if layout.full is not None:
-                first = models.Prefetch(
-                    **request, limit=layout.candidates(limit, codecs.OVERSAMPLING)
-                )
+                first = models.Prefetch(**request, limit=wanted)
                 request = {"prefetch": first, "query": original.tolist(), "using": layout.full}
             requests.append(models.QueryRequest(**request, limit=limit, with_payload=True))
         found = self.points.search(requests)
@@ -95,6 +107,10 @@ class QdrantIndex:
         if self.connection.embedded:
             asked |= {s.replace("-", ""): i for s, i in asked.items() if isinstance(s, str)}
         return [asked[point.id] for point in self.points.retrieve(list(asked), None, False, False)]
+
+    def matching(self, where: Any = None) -> list[PointId]:
+        pages = self.points.pages(Slice(), False, [keys.ORIGINAL_ID], _as_filter(where))
+        return [original_id(p.id, unpacked(p.payload)) for page, _ in pages for p in page]
 
     def holds(self, ids: Sequence[PointId], vectors: Floats) -> Mask:
         stored, name, k = list(map(self.stored_id, ids)), self.layout.stored, self.transform.k

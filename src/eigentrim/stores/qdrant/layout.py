@@ -12,7 +12,7 @@ from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
 from eigentrim.stores.codecs import Codec, require_half_range
-from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant import codecs, searching
 from eigentrim.stores.qdrant.settings import strict_mode
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
@@ -53,7 +53,6 @@ class Layout:
     transform: Transform
     vector: str
     codec: Codec
-    quantisation: models.QuantizationSearchParams | None = None
     strict: models.StrictModeConfigOutput | None = None
 
     @cached_property
@@ -75,20 +74,20 @@ class Layout:
 
     def under(self, info: models.CollectionInfo) -> Self:
         """With the limits that the collection has now."""
-        rescoring = codecs.rescoring(self.codec, info)
-        return replace(self, quantisation=rescoring, strict=strict_mode(info))
+        return replace(self, strict=strict_mode(info))
 
     def candidates(self, wanted: int, oversampling: int) -> int:
-        """How many points to rescore."""
-        cap = self.strict and self.strict.max_query_limit
-        return min(wanted * oversampling, cap or wanted * oversampling)
+        return searching.candidates(self.strict, wanted, oversampling)
 
-    def search_params(self, given: models.SearchParams | None) -> models.SearchParams | None:
-        """An application's settings, with the rescoring that coarse codes need."""
-        if self.quantisation is None or (given and given.quantization):
-            return given
-        changes = {"quantization": self.quantisation}
-        return (given or models.SearchParams()).model_copy(update=changes)
+    def search_params(
+        self, given: models.SearchParams | None, limit: int = 10
+    ) -> models.SearchParams:
+        old = given.model_dump(exclude_none=True) if given else {}
+        more = old.get("quantization", {})
+        new = searching.search_params(
+            self.codec, self.strict, limit, old.get("hnsw_ef"), more.get("oversampling")
+        )
+        return models.SearchParams.model_validate(old | new)
 
     def vector_params(self, original: models.VectorParams | None) -> dict[str, models.VectorParams]:
         params = {self.stored: codecs.vector_params(self.codec, self.transform, original)}

@@ -10,7 +10,8 @@ from eigentrim.errors import StoreError
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant import wire
-from eigentrim.stores.qdrant.connection import Connection, TooLarge, Transient
+from eigentrim.stores.qdrant.connection import Connection, ReplyTooLarge, reply_limited
+from eigentrim.stores.qdrant.failures import TooLarge, Transient
 from eigentrim.stores.qdrant.point import Point, order, vector_bytes
 from eigentrim.stores.qdrant.transport import Names, Transport
 
@@ -20,6 +21,7 @@ REQUEST_BYTES = 3_000_000
 """Under the 4 MB that proxies commonly allow."""
 _MOST_POINTS = 4096
 _FIRST_PAGE = 32
+_LAST_POINTS = 4
 _SEARCH_BATCH = 32
 _JSON_BYTES_PER_BYTE = 6
 
@@ -40,7 +42,7 @@ class Points:
         self,
         part: Slice,
         vectors: Names,
-        payload: bool,
+        payload: Names,
         where: models.Filter | None = None,
         expected: int = 0,
     ) -> Iterator[tuple[list[Point], Slice]]:
@@ -131,12 +133,17 @@ class Points:
             limit = _MOST_POINTS
         while True:
             limit = min(limit, self._caps.get(kind, _MOST_POINTS))
+            limiting = reply_limited.set(limit > 1)
             try:
                 return self.connection.call(request, limit)
+            except ReplyTooLarge:  # these points are far larger than the last
+                limit = max(1, min(limit // 8, _FIRST_PAGE))
             except TooLarge:
                 if limit == 1:
                     raise
                 self._caps[kind] = limit // 2
+            finally:
+                reply_limited.reset(limiting)
 
     def _write(
         self, kind: str, send: Callable[[list[T], ShardKey], bool], items: list[T], key: ShardKey
@@ -168,5 +175,7 @@ class Points:
             yield 96 + size + factor * sum(map(vector_bytes, vectors.values()))
 
     def _note_size(self, vectors: Names, points: list[Point]) -> None:
-        if sample := points[:: max(1, len(points) // _FIRST_PAGE)]:
-            self._point_bytes[str(vectors)] = sum(self._sizes(sample)) / len(sample)
+        """The next page is likelier to be like the end of this one, so the larger mean counts."""
+        samples = points[:: max(1, len(points) // _FIRST_PAGE)], points[-_LAST_POINTS:]
+        if points:
+            self._point_bytes[str(vectors)] = max(sum(self._sizes(s)) / len(s) for s in samples)

@@ -124,7 +124,7 @@ class QdrantTarget(QdrantIndex):
         return differences(batch, wanted, points, self.layout, settings.dense_vectors(self.info))
 
     def ids(self) -> Iterator[list[PointId]]:
-        for points, _ in self.points.pages(Slice(), False, True):
+        for points, _ in self.points.pages(Slice(), False, [keys.ORIGINAL_ID]):
             yield [original_id(point.id, unpacked(point.payload)) for point in points]
 
     def sibling(self, name: str) -> "QdrantTarget | None":
@@ -145,6 +145,10 @@ class QdrantTarget(QdrantIndex):
             for name in sorted(names)
             if not same_value(wanted.get(name), actual.get(name))
         ]
+
+    def most_hits(self) -> int | None:
+        strict = self.layout.strict
+        return strict.max_query_limit if strict else None
 
     def await_index(self) -> None:
         deadline, calm = time.monotonic() + _INDEXING_SECONDS, 0

@@ -12,12 +12,12 @@ from qdrant_client.conversions.conversion import RestToGrpc
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant import wire
-from eigentrim.stores.qdrant.connection import TIMEOUT, Connection
+from eigentrim.stores.qdrant.connection import TIMEOUT, Connection, ReplyTooLarge, reply_limited
 from eigentrim.stores.qdrant.point import Point, from_record, to_struct
 
 T = TypeVar("T")
 Names = bool | list[str]
-"""Which vectors to read: all, none, or those named."""
+"""Which vectors, or payload keys, to read: all, none, or those named."""
 
 _GRPC_STRIKES = 5
 
@@ -40,12 +40,15 @@ class Transport:
         if self.connection.grpc_client is None:
             return False
         try:
-            request = grpc.ScrollPoints(collection_name=self.name, limit=1)
+            bare = grpc.WithPayloadSelector(enable=False)
+            request = grpc.ScrollPoints(collection_name=self.name, limit=1, with_payload=bare)
             scroll = self.connection.grpc_client.grpc_points.Scroll
             by_grpc = self.connection.call(scroll, request, timeout=3).result
         except RpcError:
             return False
-        by_rest = self.connection.call(self._client.scroll, self.name, limit=1)[0]
+        by_rest = self.connection.call(self._client.scroll, self.name, limit=1, with_payload=False)[
+            0
+        ]
         return [p.id.uuid or p.id.num for p in by_grpc] == [p.id for p in by_rest]
 
     def _either(self, by_grpc: Callable[[Any], T], by_rest: Callable[[], T]) -> T:
@@ -56,22 +59,26 @@ class Transport:
         except (wire.NeedsJson, DecodeError):
             return by_rest()
         except RpcError as error:
+            if error.code().name == "RESOURCE_EXHAUSTED" and "larger than" in str(error.details()):
+                if reply_limited.get():
+                    raise ReplyTooLarge("a reply is too large") from None
+                return by_rest()
             result = by_rest()  # its error, if any, is the one to act on
             self._strikes += 15 if error.code().name == "DEADLINE_EXCEEDED" else 1
             return result
         self._strikes = 0
         return result
 
-    def _selection(self, shard_key: ShardKey, vectors: Names, payload: bool) -> dict[str, Any]:
+    def _selection(self, shard_key: ShardKey, vectors: Names, payload: Names) -> dict[str, Any]:
         return {
             "collection_name": self.name,
-            "with_payload": grpc.WithPayloadSelector(enable=payload),
+            "with_payload": RestToGrpc.convert_with_payload_interface(payload),
             "with_vectors": RestToGrpc.convert_with_vectors(vectors),
             "shard_key_selector": _wire_key(shard_key),
         }
 
     def scroll(
-        self, part: Slice, limit: int, vectors: Names, payload: bool, where: models.Filter | None
+        self, part: Slice, limit: int, vectors: Names, payload: Names, where: models.Filter | None
     ) -> tuple[list[Point], PointId | None]:
         def by_grpc(stub: Any) -> tuple[list[Point], PointId | None]:
             request = grpc.ScrollPoints(
