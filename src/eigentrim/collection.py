@@ -8,7 +8,7 @@ import numpy as np
 
 from eigentrim.arrays import as_floats
 from eigentrim.errors import InputError, StoreError
-from eigentrim.ids import as_ids
+from eigentrim.ids import PointId, as_ids
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration import measuring, switching, verifying
 from eigentrim.migration.options import MigrateOptions, SourceOptions, job_for
@@ -20,6 +20,7 @@ from eigentrim.stores.batch import Batch, ShardKey
 from eigentrim.stores.binding import bound
 from eigentrim.stores.locations import Reading, open_destination, open_source, with_grpc_port
 from eigentrim.stores.protocols.copying import Destination, Target
+from eigentrim.stores.protocols.searching import Labelled, Neighbours
 from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
 
@@ -90,17 +91,43 @@ class CompressedCollection:
 
         Scores are on the source's scale, unless `scores="native"`. `filter` is a Qdrant filter.
         """
-        if limit < 1:
-            raise InputError(f"the limit must be at least 1, not {limit}")
+        found, one = self._ask("search", vector, limit, filter, scores)
+        return found[0] if one else found
+
+    def search_arrays(
+        self,
+        vector: Any,
+        limit: int = 10,
+        *,
+        filter: Any = None,
+        scores: Literal["original", "native"] = "original",
+    ) -> Neighbours:
+        """What `search` finds, as `(ids, scores)`; for a matrix, each has a row a query."""
+        found, one = self._ask("nearest", vector, limit, filter, scores)
+        return Neighbours(found.ids[0], found.scores[0]) if one else found
+
+    def _ask(self, how: str, vector: Any, limit: int, where: Any, scores: str) -> tuple[Any, bool]:
+        if not isinstance(limit, int | np.integer) or limit < 1:
+            raise InputError(f"the limit must be a whole number, at least 1, not {limit!r}")
         queries, target = as_floats(vector, "queries"), self._finished()
-        arguments = (np.atleast_2d(queries), limit, filter, is_native(scores))
+        one = queries.ndim == 1
+        arguments = (queries[None] if one else queries, int(limit), where, is_native(scores))
         try:
-            found = target.search(*arguments)
+            return getattr(target, how)(*arguments), one
         except (StoreError, ValueError):
             if not self._followed_alias():
                 raise
-            found = self._target.search(*arguments)
-        return found if queries.ndim == 2 else found[0]
+            return getattr(self._target, how)(*arguments), one
+
+    def ids(self, filter: Any = None) -> list[PointId]:
+        """The ids of all points, or of those that pass a Qdrant filter."""
+        return self._current().matching(filter)
+
+    def labels(self) -> dict[int, PointId]:
+        """The id behind each label that plain FAISS finds in `info()["index_file"]`."""
+        if not isinstance(target := self._finished(), Labelled):
+            raise InputError("only a FAISS collection has labels")
+        return target.labels()
 
     def upsert(
         self,
@@ -142,7 +169,7 @@ class CompressedCollection:
 
     def info(self) -> dict[str, Any]:
         target, transform = self._target, self.transform
-        footprint = target.footprint()
+        details, footprint = target.details(), target.footprint()
         return {
             **transform.describe(),
             "count": target.count(),
@@ -151,7 +178,7 @@ class CompressedCollection:
             "bytes_per_vector": int(footprint.code),
             "footprint": footprint.model_dump(),
             "phase": target.state.phase,
-            **target.details(),
+            **details,
         }
 
     def evaluate(

@@ -2,7 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def flush(path: Path) -> None:
@@ -16,13 +19,20 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def replace_text(path: Path, text: str) -> None:
-    """Write `path` so that a reader sees either all the old text or all the new."""
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write `path` so that a reader sees either all the old bytes or all the new."""
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
+        with draft.open("wb") as file:
+            yield file
         flush(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     flush(path.parent)
+
+
+def replace_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())

@@ -168,7 +168,9 @@ def test_a_build_survives_kill_9(tmp_path, target, seed):
     assert sorted(labels[0]) == list(range(-1, 2000))
 
 
-@pytest.mark.parametrize("pattern", ["index-*", "records-*", "transform-*", "manifest.json"])
+@pytest.mark.parametrize(
+    "pattern", ["index-*", "records-*", "table-*", "transform-*", "manifest.json"]
+)
 @pytest.mark.parametrize("harm", ["flip", "cut", "remove"])
 def test_damage_is_refused(folder, target, pattern, harm):
     (path,) = folder.glob(pattern)
@@ -181,7 +183,7 @@ def test_damage_is_refused(folder, target, pattern, harm):
 
 def test_a_newer_format_asks_for_an_upgrade(folder, target):
     manifest = folder / "manifest.json"
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format": 2}))
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "format": 3}))
     with pytest.raises(InputError, match="upgrade eigentrim"):
         CompressedCollection.open(target)
 

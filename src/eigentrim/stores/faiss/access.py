@@ -11,20 +11,24 @@ class Access:
     def __init__(self) -> None:
         self._turn = threading.RLock()
         self._idle = threading.Condition()
-        self._readers = 0
+        self._readers: list[None] = []  # unlike a count, a list changes in one step
+        self._awaited = False
 
     def __enter__(self) -> None:
-        with self._turn, self._idle:
-            self._readers += 1
+        with self._turn:
+            self._readers.append(None)
 
     def __exit__(self, *_: object) -> None:
-        with self._idle:
-            self._readers -= 1
-            self._idle.notify()
+        self._readers.pop()
+        if self._awaited:
+            with self._idle:
+                self._idle.notify()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._turn:
             with self._idle:
+                self._awaited = True
                 self._idle.wait_for(lambda: not self._readers)
+                self._awaited = False
             yield

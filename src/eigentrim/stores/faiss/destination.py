@@ -4,7 +4,8 @@ from pathlib import Path
 
 from eigentrim.errors import InputError, some, warn
 from eigentrim.stores.codecs import Codec, Codecs, Coder
-from eigentrim.stores.faiss.codecs import CODECS, FaissCoder
+from eigentrim.stores.faiss.codecs import CODECS
+from eigentrim.stores.faiss.coder import FaissCoder
 from eigentrim.stores.faiss.engine import Engine
 from eigentrim.stores.faiss.folder import Folder, Manifest
 from eigentrim.stores.faiss.target import FaissTarget
@@ -42,12 +43,9 @@ class FaissDestination:
         folder.lock()
         try:
             if (manifest := folder.manifest()) is None:
-                saved, index = (
-                    folder.new_path("transform", "json"),
-                    folder.new_path("index", "faiss"),
-                )
-                saved.write_text(transform.to_json(), encoding="utf-8")
-                Engine.new(coder, transform).write(index)
+                saved, index = folder.new("transform", "json"), folder.new("index", "faiss")
+                saved.write(transform.to_json().encode())
+                Engine.new(coder, transform).write(index.write, None)
                 manifest = Manifest(
                     transform=folder.finished(saved),
                     index=folder.finished(index),
@@ -55,7 +53,7 @@ class FaissDestination:
                     geometry=coder.geometry,
                     state=state,
                 )
-                folder.publish(manifest)
+                folder.publish(manifest, None)
         finally:
             folder.unlock()
         return FaissTarget(folder, manifest)

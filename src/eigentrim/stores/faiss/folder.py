@@ -1,6 +1,6 @@
-"""A FAISS collection's folder: immutable files, and a manifest that names the current ones."""
+"""A FAISS collection's folder: files that at most grow, and a manifest that says what counts."""
 
-import hashlib
+import os
 import re
 import uuid
 from contextlib import suppress
@@ -13,14 +13,18 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 from eigentrim.disk import flush, replace_text
 from eigentrim.errors import CheckFailed, InputError
 from eigentrim.stores.codecs import Codec
-from eigentrim.stores.faiss.codecs import Geometry
+from eigentrim.stores.faiss.coder import Geometry
+from eigentrim.stores.faiss.labelling import Labelling
+from eigentrim.stores.faiss.log import Log
 from eigentrim.stores.state import State
-from eigentrim.transform.record import FORMAT, sealed, unsealed
+from eigentrim.transform.record import sealed, unsealed
+
+FORMAT = 2
 
 _MANIFEST = "manifest.json"
 _LOCK = "writer.lock"
-_GENERATED = r"(index|records|transform)-[0-9a-f]{12}\.(faiss|sqlite|json)"
-_OURS = re.compile(rf"{_GENERATED}|manifest\.json\.[0-9a-f]{{8}}\.tmp")
+_GENERATED = r"(index|export|table|records|transform)-[0-9a-f]{12}\.(faiss|bin|sqlite|json)"
+_OURS = re.compile(rf"{_GENERATED}|({_GENERATED}|manifest\.json)\.[0-9a-f]{{8}}\.tmp")
 _MAX_MANIFEST_BYTES = 16 << 20
 
 
@@ -29,6 +33,8 @@ class File(BaseModel):
 
     name: Annotated[str, StringConstraints(pattern=f"^{_GENERATED}$")]
     sha256: str
+    size: int | None = None
+    """How many bytes count. In format 1, all did."""
 
 
 class Manifest(BaseModel):
@@ -37,18 +43,17 @@ class Manifest(BaseModel):
     format: int = FORMAT
     transform: File
     index: File
+    table: File | None = None
     records: tuple[File, ...] = ()
+    """One file, once there are points; in format 1, any number of SQLite files and no table."""
     codec: Codec
     geometry: Geometry
-    count: int = 0
-    next_label: int = 0
-    bare: bool = True
-    """Every id is its own label, and there are no payloads, so a search needs no records."""
+    labelling: Labelling = Labelling()
     state: State
 
     @property
     def files(self) -> tuple[File, ...]:
-        return (self.transform, self.index, *self.records)
+        return (self.transform, self.index, *self.records, *filter(None, [self.table]))
 
 
 class Folder:
@@ -72,32 +77,46 @@ class Folder:
         names = [path.name for path in self.path.iterdir() if path.name != _LOCK]
         return all(_OURS.fullmatch(name) and not name.startswith("records") for name in names)
 
-    def checked(self, file: File) -> Path:
-        path = self.path / file.name
-        if _sha256(path) != file.sha256:
-            raise InputError(f"{path} is damaged: its checksum does not match; restore a backup")
-        return path
+    def opened(self, files: tuple[File, ...]) -> dict[File, Log]:
+        """All are opened before any is checked, so that a writer has little time to remove one."""
+        logs = {file: Log((path := self.path / file.name).open("rb"), path) for file in files}
+        for file, log in logs.items():
+            log.check(file.size, file.sha256)
+        return logs
 
-    def new_path(self, kind: str, suffix: str) -> Path:
-        return self.path / f"{kind}-{uuid.uuid4().hex[:12]}.{suffix}"
+    def new(self, kind: str, suffix: str) -> Log:
+        return Log.new(self.path / f"{kind}-{uuid.uuid4().hex[:12]}.{suffix}")
 
-    def finished(self, path: Path) -> File:
-        flush(path)
-        return File(name=path.name, sha256=_sha256(path))
+    def finished(self, log: Log) -> File:
+        log.sync()
+        return File(name=Path(log.file.name).name, sha256=log.sha256, size=log.size)
 
-    def publish(self, manifest: Manifest) -> None:
-        flush(self.path)
+    def publish(self, manifest: Manifest, previous: Manifest | None) -> None:
+        names = [[file.name for file in each.files] for each in (manifest, previous) if each]
+        same_files = len(names) == 2 and names[0] == names[1]
+        if not same_files:
+            flush(self.path)
         replace_text(self.path / _MANIFEST, sealed(manifest))
-        self.sweep()
+        if not same_files:
+            self.sweep()
 
     def sweep(self) -> None:
-        """Remove our files that the manifest does not name. Readers keep those they have open."""
+        """Remove what is ours but not saved. Readers keep the files that they have open."""
         manifest = self.manifest()
-        current = {file.name for file in manifest.files} if manifest else set()
+        sizes = {file.name: file.size for file in manifest.files} if manifest else {}
         for path in self.path.iterdir():
-            if _OURS.fullmatch(path.name) and path.name not in current:
-                with suppress(OSError):
+            with suppress(OSError):
+                if _OURS.fullmatch(path.name) and path.name not in sizes:
                     path.unlink()
+                elif size := sizes.get(path.name):
+                    status = path.stat()
+                    if status.st_size > size and status.st_nlink == 1:
+                        os.truncate(path, size)
+
+    def size(self, manifest: Manifest) -> int:
+        paths = [self.path / _MANIFEST, *(self.path / f.name for f in manifest.files if not f.size)]
+        saved = sum(file.size or 0 for file in manifest.files)
+        return saved + sum(path.stat().st_size for path in paths if path.exists())
 
     @property
     def locked(self) -> bool:
@@ -115,8 +134,3 @@ class Folder:
 
     def unlock(self) -> None:
         self._lock.release(force=True)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

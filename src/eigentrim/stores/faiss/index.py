@@ -1,38 +1,29 @@
 """A compressed collection in a FAISS folder, as its users see it."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice, repeat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from eigentrim.arrays import Floats, Ints, Mask
-from eigentrim.errors import InputError, StoreError
-from eigentrim.ids import PointId, key_of
+from eigentrim.errors import CheckFailed, EigentrimError, InputError, StoreError
+from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Payload, ShardKey, payload_json
 from eigentrim.stores.codecs import Footprint, require_half_range
 from eigentrim.stores.digests import digests, unchanged
 from eigentrim.stores.faiss.access import Access
-from eigentrim.stores.faiss.codecs import CODECS
-from eigentrim.stores.faiss.engine import Engine
-from eigentrim.stores.faiss.folder import Folder, Manifest
-from eigentrim.stores.faiss.records import (
-    Record,
-    Records,
-    Status,
-    digests_of,
-    from_column,
-    to_column,
-)
-from eigentrim.stores.protocols.searching import Hit
-from eigentrim.transform import Transform
+from eigentrim.stores.faiss.contents import Contents
+from eigentrim.stores.faiss.export import export
+from eigentrim.stores.faiss.folder import FORMAT, Folder, Manifest
+from eigentrim.stores.faiss.records import Status
+from eigentrim.stores.faiss.spelling import Keys
+from eigentrim.stores.protocols.searching import Hit, Neighbours
 
 
 class FaissIndex:
-    """Opens memory-mapped. The first write takes the folder's lock and loads the index."""
+    """The first write takes the folder's lock, and catches up with what others have saved."""
 
     filters: str | None = None
 
@@ -42,86 +33,95 @@ class FaissIndex:
         self._load(manifest)
 
     def _load(self, manifest: Manifest) -> None:
-        folder = self._folder
-        try:
-            self.transform = Transform.load(folder.checked(manifest.transform))
-            index = folder.checked(manifest.index)
-            self._engine = Engine.read(index, True, manifest.geometry, self.transform)
-            self._records = Records(
-                [folder.checked(file) for file in manifest.records], manifest.next_label
-            )
-        except (FileNotFoundError, InputError, sqlite3.OperationalError) as error:
-            if (newer := folder.manifest()) and newer != manifest:  # a writer saved meanwhile
-                return self._load(newer)
-            if isinstance(error, FileNotFoundError):
-                raise InputError(f"{folder.path} is damaged: {error.filename} is missing") from None
-            raise
-        self._manifest, self.codec, self.state = manifest, manifest.codec, manifest.state
-        self._count, self._bare = manifest.count, manifest.bare
-        self._zeros = self._records.zeros()
-        self._mapped, self._changed = True, False
-        return None
+        while True:
+            try:
+                self._contents = Contents(self._folder, manifest)
+                break
+            except (FileNotFoundError, InputError) as error:
+                if (newer := self._folder.manifest()) and newer != manifest:
+                    manifest = newer  # a writer has saved meanwhile, and removed a file
+                elif isinstance(error, FileNotFoundError):
+                    raise InputError(
+                        f"{self._folder.path} is damaged: {error.filename} is missing"
+                    ) from None
+                else:
+                    raise
+        self.transform = self._contents.transform
+        self.codec, self.state = manifest.codec, manifest.state
 
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]:
+        with self._access:
+            rows, scores = self._find(queries, limit, where, native)
+            records, width, rows = self._contents.records, rows.shape[1], rows.ravel()
+            ids, payloads = records.ids(rows), records.payloads(rows)
+        if not isinstance(scores, list):
+            scores = scores.ravel().tolist()
+        # Hit(...) would run Python code for each hit, which costs more than finding it.
+        hits = list(map(tuple.__new__, repeat(Hit), zip(ids, scores, payloads, strict=True)))
+        if len(queries) == 1:
+            return [hits]
+        return [hits[at * width : at * width + width] for at in range(len(queries))]
+
+    def nearest(
+        self, queries: Floats, limit: int, where: Any = None, native: bool = False
+    ) -> Neighbours:
+        with self._access:
+            rows, scores = self._find(queries, limit, where, native)
+            ids = self._contents.records.id_array(rows)
+        return Neighbours(ids, np.asarray(scores, np.float32).reshape(ids.shape))
+
+    def _find(self, queries: Floats, limit: int, where: Any, native: bool) -> tuple[Ints, Any]:
+        """Rows, and scores: a matrix, or for one query perhaps a list."""
+        contents = self._usable()
         if where is not None:
             raise InputError("payload filters need a Qdrant collection; FAISS has none")
         one = len(queries) == 1 and queries.any()  # which floats serve faster than arrays do
         projected, scale = self.transform.project(queries[0] if one else queries)
-        projected = projected.reshape(len(queries), self.transform.k)
+        rows, scores = contents.search(projected[None] if one else projected, limit)
+        if native:
+            return rows, scores
+        if one:
+            return rows, list(map(scale.one_to_original, scores[0].tolist()))
+        return rows, scale.to_original(scores)
+
+    def matching(self, where: Any = None) -> list[PointId]:
         with self._access:
-            self._require_usable()
-            labels, scores = self._engine.search(projected, max(1, min(limit, self._count)))
-            if self._zeros:
-                labels, scores = self._with_zeros(labels, scores)
-            real = labels >= 0
-            ids, payloads = self._described(labels[real].tolist())
-        mapped = (scores if native or one else scale.to_original(scores))[real].tolist()
-        if one and not native:
-            mapped = map(scale.one_to_original, mapped)
-        # Hit(...) would run Python code for each hit, which costs more than finding it.
-        hits = map(tuple.__new__, repeat(Hit), zip(ids, mapped, payloads, strict=False))
-        return [list(hits)] if one else [list(islice(hits, n)) for n in real.sum(axis=1).tolist()]
+            records = self._usable().records
+            return records.ids(records.live())
 
-    def _described(self, labels: list[int]) -> tuple[list[Any], Iterable[Any]]:
-        if self._bare:
-            return labels, iter(dict, None)
-        rows = list(map(self._records.by_label(sorted(set(labels))).__getitem__, labels))
-        ids = [from_column(i) if type(i) is bytes else i for _, i, _ in rows]
-        return ids, [from_json(text) if text else {} for _, _, text in rows]
-
-    def _with_zeros(self, labels: Ints, scores: Floats) -> tuple[Ints, Floats]:
-        euclid, width = self.transform.metric == "euclid", labels.shape[1]
-        zeros = np.tile(sorted(self._zeros)[:width], (len(labels), 1))
-        labels = np.hstack([labels, zeros])
-        scores = np.hstack([scores, np.full(zeros.shape, 1.0 if euclid else 0.0)])
-        order = np.lexsort((scores if euclid else -scores, labels < 0))[:, :width]
-        return np.take_along_axis(labels, order, 1), np.take_along_axis(scores, order, 1)
+    def labels(self) -> dict[int, PointId]:
+        with self._access:
+            records = self._usable().records
+            rows = records.live()
+            return dict(zip(records.table["label"][rows].tolist(), records.ids(rows), strict=True))
 
     def retrieve(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, vectors: bool = True
     ) -> Batch:
-        with self._access.writing():  # reading vectors back may build a map inside the index
-            self._require_usable()
-            records = [record for record in self._records.by_id(ids) if record and record.status]
-            stored = np.zeros((len(records), self.transform.k), np.float32)
-            if rows := [
-                at for at, r in enumerate(records) if vectors and r.status == Status.INDEXED
-            ]:
-                stored[rows] = self._engine.vectors([records[at].label for at in rows])
-        return Batch(
-            [record.point_id for record in records],
-            self.transform.restore(stored) if vectors else stored[:, :0],
-            [record.members() for record in records],
-            present=np.array([record.status != Status.NO_VECTOR for record in records], bool),
-        )
+        with self._access:
+            records, engine = self._usable().records, self._contents.engine
+            rows = records.find(Keys.of(ids))
+            rows = rows[rows >= 0]
+            status = records.table["status"][rows]
+            stored = np.zeros((len(rows), self.transform.k if vectors else 0), np.float32)
+            if vectors and (indexed := status == Status.INDEXED).any():
+                stored[indexed] = engine.decode(engine.lists.get(rows[indexed]))
+            found, payloads = records.ids(rows), records.payloads(rows)
+        restored = self.transform.restore(stored) if vectors else stored
+        return Batch(found, restored, payloads, present=status != Status.NO_VECTOR)
 
     def existing(self, ids: Sequence[PointId]) -> list[PointId]:
-        return [record.point_id for record in self._records.by_id(ids) if record and record.status]
+        with self._access:
+            records = self._usable().records
+            rows = records.find(Keys.of(ids))
+            return records.ids(rows[rows >= 0])
 
     def holds(self, ids: Sequence[PointId], vectors: Floats) -> Mask:
-        return unchanged(vectors, digests_of(self._records.by_id(ids)))
+        with self._access:
+            records = self._usable().records
+            return unchanged(vectors, records.digests(records.find(Keys.of(ids))))
 
     def claim(self) -> None:
         with self._access.writing():
@@ -129,134 +129,120 @@ class FaissIndex:
             self.state = self.state.model_copy(update={"phase": "live"})
 
     def write(self, batch: Batch) -> None:
+        if not len(batch):
+            return
         vectors = self.transform.documents(batch.vectors, batch.ids)
         if self.codec.name == "fp16":
             require_half_range(vectors, batch.ids)
         payloads = [_stored_payload(batch.payload(row), i) for row, i in enumerate(batch.ids)]
-        status = np.full(len(batch), Status.INDEXED.value)
-        if self._engine.geometry.cosine_from_distance:
+        status, engine = np.full(len(batch), Status.INDEXED.value), self._usable().engine
+        if engine.geometry.cosine_from_distance:
             status[~vectors.any(axis=1)] = Status.ZERO
         if batch.present is not None:
             status[~batch.present] = Status.NO_VECTOR
-        keys = list(map(key_of, batch.ids))
-        with self._changing():
-            old = self._records.by_key(keys)
-            labels = self._records.labels(batch.ids, keys, old)
-            self._forget(list(old.values()))
-            ids, signs = map(to_column, batch.ids), digests(batch.vectors)
-            self._put(list(map(Record, labels, keys, ids, payloads, signs, status.tolist())))
-            numbered, indexed = np.array(labels, np.int64), status == Status.INDEXED
-            self._engine.add(numbered[indexed], vectors[indexed])
-            self._zeros.update(numbered[status == Status.ZERO].tolist())
-            self._count += len(batch)
-            self._bare = self._bare and labels == batch.ids and not any(payloads)
+        codes = engine.encode(vectors[status == Status.INDEXED])
+        keys = Keys.of(batch.ids)
+        with self._changing() as contents:
+            contents.write(keys, status, codes, digests(batch.vectors), payloads)
 
     def erase(self, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
-        with self._changing():
-            old = list(self._records.by_key(list(map(key_of, ids))).values())
-            self._forget(old)
-            self._put(
-                [record._replace(payload=None, status=Status.DELETED.value) for record in old]
-            )
-
-    def _forget(self, records: list[Record]) -> None:
-        self._engine.remove([r.label for r in records if r.status == Status.INDEXED])
-        self._zeros.difference_update(record.label for record in records)
-        self._count -= sum(record.status != Status.DELETED for record in records)
-
-    def _put(self, records: list[Record]) -> None:
-        self._records.put(records, lambda: self._folder.new_path("records", "sqlite"))
+        keys = Keys.of(ids)
+        with self._changing() as contents:
+            contents.erase(keys)
 
     def count(self) -> int:
-        return self._count
+        return self._contents.records.count
 
     def save(self) -> None:
+        """Also brings a folder of an older format up to date, if it may."""
         with self._access.writing():
-            self._require_usable()
-            if not self._changed and self.state == self._manifest.state:
-                return
-            with self._guarded():
-                update = {
-                    "count": self._count,
-                    "next_label": self._records.next_label,
-                    "bare": self._bare,
-                }
-                files: dict[str, Any] = {}
-                if self._changed:
-                    index = self._folder.new_path("index", "faiss")
-                    self._engine.write(index)
-                    known = {file.name: file for file in self._manifest.records}
-                    sealed = (
-                        known.get(p.name) or self._folder.finished(p) for p in self._records.seal()
-                    )
-                    files = {"index": self._folder.finished(index), "records": tuple(sealed)}
-                manifest = self._manifest.model_copy(
-                    update={**update, **files, "state": self.state}
-                )
-                self._folder.publish(manifest)
-            self._manifest, self._changed = manifest, False
+            if self._usable().manifest.format < FORMAT and not self._folder.locked:
+                with suppress(CheckFailed, StoreError):
+                    self._lock()
+                if self._folder.locked:
+                    with self._changing() as contents:
+                        contents.save(False, state=self.state)
+                    self._folder.unlock()
+            self._save(whole=False)
+
+    def _save(self, whole: bool) -> None:
+        with self._access.writing():
+            contents = self._usable()
+            changed = contents.unsaved or self.state != contents.manifest.state
+            if changed or (whole and not contents.whole):
+                with self._guarded():
+                    contents.save(whole, state=self.state)
 
     def _lock(self) -> None:
-        self._require_usable()
+        self._usable()
         if self._folder.locked:
             return
-        self._folder.lock()
-        if (newest := self._folder.manifest()) and newest != self._manifest:
-            self._records.close()
-            self._load(newest)
+        try:
+            self._folder.lock()
+            self._folder.sweep()
+            if (newest := self._folder.manifest()) and newest != self._contents.manifest:
+                self._load(newest)
+        except BaseException as error:
+            self._folder.unlock()
+            if isinstance(error, OSError):
+                raise StoreError(f"cannot write to {self._folder.path}: {error}") from error
+            raise
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _changing(self) -> Iterator[Contents]:
         with self._access.writing():
-            self._require_usable()
-            if self._mapped or not self._folder.locked:
-                self._lock()
-                index = self._folder.path / self._manifest.index.name
-                self._engine = Engine.read(index, False, self._manifest.geometry, self.transform)
-                self._mapped = False
+            self._lock()
             with self._guarded():
-                self._changed = True
-                yield
+                yield self._contents
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """A change that stops halfway must never be saved over the last good generation."""
+        """A change that stops halfway must never be saved, nor keep the next writer out."""
         self._unusable = "a write to it failed; open it again to get what was last saved"
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
-            self._folder.sweep()
-            raise StoreError(
-                f"cannot write to {self._folder.path}: {error}; what was last saved is intact"
-            ) from error
+        except BaseException as error:
+            self._contents.close()
+            with suppress(OSError, EigentrimError):
+                self._folder.sweep()
+            self._folder.unlock()
+            if isinstance(error, OSError):
+                raise StoreError(
+                    f"cannot write to {self._folder.path}: {error}; what was last saved is intact"
+                ) from error
+            raise
         self._unusable = None
 
-    def _require_usable(self) -> None:
+    def _usable(self) -> Contents:
         if self._unusable:
             raise StoreError(f"{self._folder.path} cannot be used: {self._unusable}")
+        return self._contents
 
     def footprint(self) -> Footprint:
-        return CODECS.footprint(self.codec, self.transform.input_dim, self.transform.k, self._count)
+        return self._contents.footprint()
 
     def details(self) -> dict[str, Any]:
-        paths = [self._folder.path / file.name for file in self._manifest.files]
-        return {
-            "store": "faiss",
-            "index_file": str(paths[1]),
-            "folder_bytes": sum(path.stat().st_size for path in paths if path.exists()),
-        }
+        with self._access.writing():
+            if self._folder.locked and not self._unusable and not self._contents.unsaved:
+                self._save(whole=True)
+            contents = self._contents
+            index = self._folder.path / contents.manifest.index.name
+            if not (contents.whole and index.exists()):
+                index = export(contents, self._folder.path)
+            size = self._folder.size(contents.manifest)
+        return {"store": "faiss", "index_file": str(index), "folder_bytes": size}
 
     def close(self) -> None:
         """Saves first, unless a migration has let go of the folder without saving."""
         with self._access.writing():
             try:
                 if self._folder.locked and not self._unusable:
-                    self.save()
+                    self._save(whole=False)
             finally:
                 self._unusable = "it is closed"
-                self._records.close()
+                self._contents.close()
                 self._folder.unlock()
 
 
-def _stored_payload(payload: Payload, point_id: PointId) -> bytes | None:
-    return text if payload and (text := payload_json(payload, point_id)) != b"{}" else None
+def _stored_payload(payload: Payload, point_id: PointId) -> bytes:
+    return text if payload and (text := payload_json(payload, point_id)) != b"{}" else b""

@@ -1,173 +1,198 @@
-"""Ids and payloads, in SQLite files that never change once they are saved.
+"""Ids and payloads, by row. A row is never changed: a write drops it, and adds another.
 
-Changes go into a new file that shadows the older ones. On saving it absorbs those that are not
-much larger, so there are few files, and a small change never rewrites a large one.
+Each row's digest, id and payload lie together in a mapped file; a table in memory says where.
 """
 
-import sqlite3
+import json
+import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from enum import IntEnum
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from eigentrim.ids import PointId, key_of
+from eigentrim.arrays import Ints
+from eigentrim.ids import key_of
+from eigentrim.stores.faiss import spelling
+from eigentrim.stores.faiss.frames import COLUMNS, DIGEST_BYTES
+from eigentrim.stores.faiss.growing import Growing
+from eigentrim.stores.faiss.log import Log
+from eigentrim.stores.faiss.spelling import Keys
 
-_PLACEHOLDERS = 8192
-_SCHEMA = """
-    PRAGMA journal_mode = OFF;
-    PRAGMA synchronous = OFF;
-    CREATE TABLE records (
-        label INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, id, payload BLOB,
-        digest INTEGER, status INTEGER NOT NULL
-    );
-    CREATE INDEX zeros ON records (label) WHERE status = 2;
-"""
+_ROW = np.dtype(
+    {
+        "names": ["start", *COLUMNS],
+        "formats": ["i8", "i8", "u1", "u1", "u4", "u4", "u4"],
+    }
+)
+_DIGEST = struct.Struct("<q")
+_LOW_HALF = np.uint64(2**32 - 1)
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 8192, 4 << 20
 
 
 class Status(IntEnum):
     DELETED = 0
-    """The record stays, so that its label is never given to another id."""
     INDEXED = 1
     ZERO = 2
     """L2 would rank a zero vector among close unit vectors, so it is kept out of the index."""
     NO_VECTOR = 3
 
 
-class Record(NamedTuple):
-    label: int
-    key: str
-    id: PointId | bytes
-    payload: bytes | None
-    digest: int
-    status: int
+class Records:
+    def __init__(self, log: Log) -> None:
+        self.log, self._rows = log, Growing(_ROW)
+        self.table = self._rows.values
+        """A row's `start` is that of its id, which follows its digest."""
+        self.count = self.dead_bytes = self.payload_bytes = self._end = 0
+        self.labels_are_rows = True
+        self._forms: set[int] = set()
+        self._runs: list[NDArray[np.uint64]] = []
+        self._hashed, self._hashing = 0, threading.Lock()
+
+    def extend(self, columns: Sequence[Any]) -> Ints:
+        """Take up rows whose bytes come next in the file, and give their numbers."""
+        rows = np.arange(len(self.table), len(self.table) + len(columns[0]))
+        added = self._rows.extend(len(rows))
+        self.table = self._rows.values
+        for name, values in zip(COLUMNS, columns, strict=True):
+            added[name] = values
+        sizes, live = _sizes(added), added["status"] != Status.DELETED
+        added["start"] = self._end + DIGEST_BYTES + np.cumsum(sizes) - sizes
+        self._end += int(sizes.sum())
+        self.count += int(live.sum())
+        self.dead_bytes += int(sizes[~live].sum())
+        self.payload_bytes += int(added["payload_size"][live].sum())
+        self.labels_are_rows &= np.array_equal(added["label"], rows)
+        self._forms.update(np.flatnonzero(np.bincount(added["form"])).tolist())
+        return rows
+
+    def add(
+        self,
+        keys: Keys,
+        labels: Sequence[int],
+        status: Sequence[int],
+        digests: Sequence[int],
+        payloads: Sequence[bytes],
+    ) -> Ints:
+        forms, spellings = zip(*map(spelling.spelled, keys.ids, labels), strict=True)
+        hashes = np.where(forms, keys.hashes, 0)
+        parts = zip(map(_DIGEST.pack, digests), spellings, payloads, strict=True)
+        self.log.append([b"".join(map(b"".join, parts))])
+        sizes = [list(map(len, each)) for each in (spellings, payloads)]
+        return self.extend([labels, status, forms, hashes, *sizes])
+
+    def drop(self, rows: Ints) -> None:
+        dropped = self.table.take(rows)
+        self.table["status"][rows] = Status.DELETED
+        self.count -= len(rows)
+        self.dead_bytes += int(_sizes(dropped).sum())
+        self.payload_bytes -= int(dropped["payload_size"].sum())
 
     @property
-    def point_id(self) -> PointId:
-        return from_column(self.id)
+    def live_bytes(self) -> int:
+        return self._end - self.dead_bytes
 
-    def members(self) -> dict[str, Any]:
-        return dict(from_json(self.payload)) if self.payload else {}
+    def columns(self, first: int = 0) -> list[Ints]:
+        return [self.table[name][first:] for name in COLUMNS]
 
+    def having(self, status: Status, first: int = 0) -> Ints:
+        return first + np.flatnonzero(self.table["status"][first:] == status)
 
-def digests_of(records: Sequence[Record | None]) -> list[int]:
-    return [record.digest if record else 0 for record in records]
+    def live(self) -> Ints:
+        return np.flatnonzero(self.table["status"])
 
+    def compacted(self, log: Log) -> Self:
+        """The live rows, in their order, copied into `log`."""
+        kept = self.table.take(self.live())
+        starts = kept["start"] - DIGEST_BYTES
+        ends = starts + _sizes(kept)
+        view = memoryview(self.log.view)
+        runs = np.setdiff1d(starts, ends, True).tolist(), np.setdiff1d(ends, starts, True).tolist()
+        log.append(view[start:end] for start, end in zip(*runs, strict=True))
+        records = type(self)(log)
+        records.extend([kept[name] for name in COLUMNS])
+        return records
 
-def to_column(point_id: PointId) -> PointId | bytes:
-    """SQLite's integers end at 2^63, so larger ones are kept as a blob of digits."""
-    if isinstance(point_id, int) and not -(2**63) <= point_id < 2**63:
-        return str(point_id).encode()
-    return point_id
+    def find(self, keys: Keys) -> Ints:
+        """The row of each id, or −1."""
+        lowest = np.unique(keys.hashes) << np.uint64(32)
+        candidates = [np.zeros(0, np.int64)]
+        for run in self._sorted_runs():
+            starts = run.searchsorted(lowest)
+            counts = run.searchsorted(lowest | _LOW_HALF, "right") - starts
+            if total := counts.sum():
+                places = np.arange(total) + np.repeat(starts + counts - np.cumsum(counts), counts)
+                candidates.append((run[places] & _LOW_HALF).astype(np.int64))
+        rows = np.concatenate(candidates)
+        rows = rows[self.table["status"][rows] != Status.DELETED]
+        row_of = dict(zip(map(key_of, self.ids(rows)), rows.tolist(), strict=True))
+        return np.array([row_of.get(key, -1) for key in keys.keys], np.int64)
 
+    def _sorted_runs(self) -> list[NDArray[np.uint64]]:
+        """Each row's hash above its number. A run absorbs those that are not much longer."""
+        with self._hashing:
+            if len(fresh := self.table[self._hashed :]):
+                own = fresh["form"] == spelling.OWN
+                hashes = np.where(own, fresh["label"] % spelling.HASH_PRIME, fresh["hash"])
+                run = (hashes << 32 | np.arange(self._hashed, len(self.table))).view(np.uint64)
+                runs = list(self._runs)
+                while runs and len(runs[-1]) <= 8 * len(run):
+                    run = np.concatenate([runs.pop(), run])
+                run.sort()
+                self._runs, self._hashed = [*runs, run], len(self.table)
+            return self._runs
 
-def from_column(stored: PointId | bytes) -> PointId:
-    return int(stored) if isinstance(stored, bytes) else stored
+    def id_array(self, rows: Ints) -> NDArray[Any]:
+        """Integers if every id is its own label, and otherwise objects."""
+        if self._forms <= {spelling.OWN}:
+            return rows if self.labels_are_rows else self.table["label"][rows]
+        ids = self.ids(rows.ravel())
+        return np.fromiter(ids, object, len(ids)).reshape(rows.shape)
 
+    def ids(self, rows: Ints) -> list[Any]:
+        if self._forms <= {spelling.OWN}:
+            return self.id_array(rows).tolist()  # type: ignore[no-any-return]
+        found = self.table.take(rows)
+        if len(self._forms) == 1:
+            return self._ids_of_form(found, *self._forms)
+        ids = found["label"].astype(object)
+        for form in self._forms - {spelling.OWN}:
+            ids[found["form"] == form] = self._ids_of_form(found[found["form"] == form], form)
+        return ids.tolist()  # type: ignore[no-any-return]
 
-class Records:
-    def __init__(self, paths: Sequence[Path], next_label: int) -> None:
-        self.next_label = next_label
-        self._files = [(path, _read_only(path)) for path in paths]  # newest first
-        self._draft = False
-        self._lock = threading.Lock()
+    def _ids_of_form(self, found: NDArray[Any], form: int) -> list[Any]:
+        view, spans = self.log.view, (found["start"].tolist(), found["id_size"].tolist())
+        spellings = [view[at : at + size] for at, size in zip(*spans, strict=True)]
+        return spelling.read(form, spellings) if spellings else []
 
-    def by_key(self, keys: Sequence[str]) -> dict[str, Record]:
-        return {key: Record(*row[1:]) for key, row in self._find("key", "*", keys).items()}
+    def payloads(self, rows: Ints) -> list[dict[str, Any]]:
+        if not self.payload_bytes:
+            return [{} for _ in range(len(rows))]
+        found, view = self.table.take(rows), self.log.view
+        spans = (found["start"] + found["id_size"]).tolist(), found["payload_size"].tolist()
+        texts = b",".join([view[at : at + size] or b"{}" for at, size in zip(*spans, strict=True)])
+        try:
+            return from_json(b"[%b]" % texts)  # type: ignore[no-any-return]
+        except ValueError:  # nested deeper, or with longer integers, than the fast parser takes
+            return json.loads(b"[%b]" % texts, parse_int=lambda digits: int(Decimal(digits)))  # type: ignore[no-any-return]
 
-    def by_label(self, labels: Sequence[int]) -> dict[int, tuple[Any, ...]]:
-        """Label -> (label, id column, payload)."""
-        return self._find("label", "id, payload", labels)
+    def digests(self, rows: Ints) -> list[int]:
+        """0 for the row −1."""
+        starts = np.zeros(len(rows), np.int64)
+        starts[rows >= 0] = self.table["start"][rows[rows >= 0]]
+        view = self.log.view
+        return [at and _DIGEST.unpack_from(view, at - DIGEST_BYTES)[0] for at in starts.tolist()]
 
-    def by_id(self, ids: Sequence[PointId]) -> list[Record | None]:
-        keys = list(map(key_of, ids))
-        return list(map(self.by_key(keys).get, keys))
-
-    def labels(self, ids: list[PointId], keys: list[str], old: dict[str, Record]) -> list[int]:
-        """An id keeps its label for good. An integer is its own label, if that is free."""
-        own = {i for i in ids if isinstance(i, int) and 0 <= i < 2**63}
-        own -= self.by_label(list(own)).keys()
-        needed = sum(key not in old and i not in own for i, key in zip(ids, keys, strict=True))
-        spare: list[int] = []
-        while len(spare) < needed:
-            offered = range(self.next_label, self.next_label + needed - len(spare))
-            taken = self.by_label(offered)
-            spare += [label for label in offered if label not in taken and label not in own]
-            self.next_label = offered.stop
-        fresh = iter(spare)
-        return [
-            old[key].label if key in old else int(i) if i in own else next(fresh)
-            for i, key in zip(ids, keys, strict=True)
-        ]
-
-    def zeros(self) -> set[int]:
-        with self._lock:
-            query = f"SELECT label FROM records WHERE status = {Status.ZERO.value}"
-            ever = [label for _, db in self._files for (label,) in db.execute(query)]
-        latest = self._find("label", "status", ever)
-        return {label for label, status in latest.values() if status == Status.ZERO}
-
-    def ids(self) -> Iterator[list[PointId]]:
-        for at, (_, db) in enumerate(self._files):
-            cursor = db.execute("SELECT label, id FROM records WHERE status > 0")
-            while rows := cursor.fetchmany(_PLACEHOLDERS):
-                shadowed = self._find("label", "status", [row[0] for row in rows], newest=at)
-                yield [from_column(stored) for label, stored in rows if label not in shadowed]
-
-    def put(self, records: Sequence[Record], new_path: Callable[[], Path]) -> None:
-        with self._lock:
-            if not self._draft:
-                path = new_path()
-                db = sqlite3.connect(path, check_same_thread=False)
-                self._files.insert(0, (path, db))
-                self._draft = True
-                db.executescript(_SCHEMA)
-            self._files[0][1].executemany("REPLACE INTO records VALUES (?,?,?,?,?,?)", records)
-
-    def seal(self) -> list[Path]:
-        """Finish the draft, and name the files that now hold everything, newest first."""
-        with self._lock:
-            if self._draft:
-                path, db = self._files[0]
-                db.commit()
-                while len(self._files) > 1 and _size(self._files[1][1]) <= 2 * _size(db):
-                    older = self._files.pop(1)[1]
-                    rows = older.execute("SELECT * FROM records")
-                    db.executemany("INSERT OR IGNORE INTO records VALUES (?,?,?,?,?,?)", rows)
-                    db.commit()
-                    older.close()
-                db.close()
-                self._files[0], self._draft = (path, _read_only(path)), False
-            return [path for path, _ in self._files]
-
-    def close(self) -> None:
-        for _, db in self._files:
-            db.close()
-
-    def _find(
-        self, column: str, fields: str, wanted: Sequence[Any], newest: int | None = None
-    ) -> dict[Any, tuple[Any, ...]]:
-        found: dict[Any, tuple[Any, ...]] = {}
-        with self._lock:
-            for _, db in self._files[:newest]:
-                if found:
-                    wanted = [value for value in wanted if value not in found]
-                for at in range(0, len(wanted), _PLACEHOLDERS):
-                    part = wanted[at : at + _PLACEHOLDERS]
-                    marks = ",".join("?" * len(part))
-                    query = f"SELECT {column}, {fields} FROM records WHERE {column} IN ({marks})"
-                    found.update({row[0]: row for row in db.execute(query, part)})
-        return found
+    def pages(self, rows: Ints) -> Iterator[Ints]:
+        """`rows`, in parts whose payloads are small enough to be parsed at once."""
+        weights = self.table["payload_size"][rows] + np.int64(_BYTES_AT_ONCE // _ROWS_AT_ONCE)
+        page = np.cumsum(weights) // _BYTES_AT_ONCE
+        return filter(len, np.split(rows, np.flatnonzero(np.diff(page)) + 1))
 
 
-def _read_only(path: Path) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?immutable=1"
-    db = sqlite3.connect(uri, uri=True, check_same_thread=False, cached_statements=16)
-    db.execute("PRAGMA mmap_size = 134217728")
-    return db
-
-
-def _size(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA page_count").fetchone()[0])
+def _sizes(rows: NDArray[Any]) -> Ints:
+    return rows["id_size"].astype(np.int64) + rows["payload_size"] + DIGEST_BYTES  # type: ignore[no-any-return]

@@ -1,7 +1,10 @@
 """Searching and editing a compressed collection."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from eigentrim.arrays import Floats, Mask
 from eigentrim.ids import PointId
@@ -17,6 +20,24 @@ class Hit(NamedTuple):
     payload: dict[str, Any]
 
 
+class Neighbours(NamedTuple):
+    """A row for each query. If one has fewer hits than another, it ends with −1 and NaN."""
+
+    ids: NDArray[Any]
+    """int64 where the ids are integers that fit, and otherwise objects."""
+    scores: Floats
+
+    @classmethod
+    def of(cls, found: list[list[Hit]]) -> "Neighbours":
+        shape = len(found), max(map(len, found), default=0)
+        ids, scores = np.full(shape, -1, object), np.full(shape, np.nan, np.float32)
+        for row, hits in enumerate(found):
+            ids[row, : len(hits)] = [hit.id for hit in hits]
+            scores[row, : len(hits)] = [hit.score for hit in hits]
+        integers = all(isinstance(i, int) and -(2**63) <= i < 2**63 for i in ids.flat)
+        return cls(ids.astype(np.int64) if integers else ids, scores)
+
+
 class Index(Protocol):
     """A compressed collection, as its users see it. Vectors go in at their original size."""
 
@@ -29,6 +50,9 @@ class Index(Protocol):
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]: ...
+
+    def matching(self, where: Any = None) -> list[PointId]:
+        """The ids of all the points that pass."""
 
     def retrieve(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, vectors: bool = True
@@ -56,3 +80,10 @@ class Index(Protocol):
     def save(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Labelled(Protocol):
+    """An index whose file other programs search, and get numbers from in place of ids."""
+
+    def labels(self) -> dict[int, PointId]: ...
