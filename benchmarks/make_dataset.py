@@ -36,8 +36,9 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--query-prefix", default="")
     parser.add_argument("--document-prefix", default="")
+    parser.add_argument("--dtype", default="float32", help="bfloat16 is faster on some CPUs")
     options = parser.parse_args()
-    model = SentenceTransformer(options.model)
+    model = SentenceTransformer(options.model, model_kwargs={"dtype": options.dtype})
     model.max_seq_length = 256
 
     def save(folder, vectors_name, ids_name, prefix, texts):

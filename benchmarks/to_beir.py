@@ -3,6 +3,7 @@
 python -m benchmarks.to_beir nl2bash   FOLDER_WITH_all.nl_AND_all.cm      OUT
 python -m benchmarks.to_beir banking77 FOLDER_WITH_train.csv_AND_test.csv OUT
 python -m benchmarks.to_beir squad-tldr FOLDER_WITH_pages_AND_{src,tgt}-{dev,test}.txt OUT
+python -m benchmarks.to_beir wordnet   FOLDER_WITH_*.jsonl_AND_{train,test}/qrels.tsv OUT
 """
 
 import csv
@@ -73,8 +74,25 @@ def squad_tldr(folder):
     return corpus, splits
 
 
+def wordnet(folder):
+    """An example sentence must find its sense among WordNet 3.0's verbs, which is few enough
+    documents for a large encoder, and keeps every rival sense of the verb."""
+    senses, asked = (
+        {r["_id"]: r for r in map(json.loads, (folder / f"{name}.jsonl").read_text().splitlines())}
+        for name in ("corpus", "queries")
+    )
+    row_of = {name: row for row, name in enumerate(n for n in senses if n.startswith("verb."))}
+    splits = defaultdict(list)
+    for split in ("train", "test"):
+        for line in (folder / split / "qrels.tsv").read_text().splitlines()[1:]:
+            query, sense, _ = line.split("\t")
+            if sense in row_of:
+                splits[split].append((asked[query]["text"], {row_of[sense]}))
+    return [f"{senses[name]['title']}: {senses[name]['text']}" for name in row_of], splits
+
+
 def main(kind, folder, out):
-    kinds = {"nl2bash": nl2bash, "banking77": banking77, "squad-tldr": squad_tldr}
+    kinds = {"nl2bash": nl2bash, "banking77": banking77, "squad-tldr": squad_tldr, "wordnet": wordnet}
     corpus, splits = kinds[kind](Path(folder))
     (Path(out) / "qrels").mkdir(parents=True, exist_ok=True)
     queries = {}
