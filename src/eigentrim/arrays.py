@@ -19,6 +19,8 @@ BLOCK_VALUES = 1 << 22
 """Values in one streamed block (16 MiB as float32)."""
 UNIT_TOLERANCE = 0.01
 """Vectors this close to length 1 count as unit vectors; bfloat16 storage stays inside it."""
+_MIDDLE_ROWS = 100
+_STRAY = 10
 
 
 def block_rows(dim: int) -> int:
@@ -90,3 +92,13 @@ def inverse(row_lengths: Floats) -> Floats:
 
 def unit(rows: Floats) -> Floats:
     return rows * inverse(lengths(rows))
+
+
+def middle(rows: Floats) -> Floats:
+    """A point among the rows that, unlike their mean, no stray one can pull away."""
+    return np.median(rows[:: 1 + len(rows) // _MIDDLE_ROWS], axis=0)
+
+
+def fence(distances: Floats) -> float:
+    """How far from their `middle` rows may lie before they are strays; 0 if that is unknown."""
+    return _STRAY * float(np.quantile(distances, 0.99, method="lower"))

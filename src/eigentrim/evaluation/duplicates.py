@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from eigentrim.arrays import Floats
+import numpy as np
+
+from eigentrim.arrays import Floats, middle
 from eigentrim.ids import PointId, key_of
+
+_NEAR = 1e-5
 
 
 def first_copies(blocks: Iterable[tuple[Sequence[PointId], Floats]]) -> dict[str, str]:
@@ -15,6 +19,25 @@ def first_copies(blocks: Iterable[tuple[Sequence[PointId], Floats]]) -> dict[str
             if (earlier := first.setdefault(hash(vector.tobytes()), key)) != key:
                 found[key] = earlier
     return found
+
+
+def unrepeated(vectors: Floats) -> Floats:
+    """One of each set of equal vectors."""
+    rows = {hash(vector.tobytes()): row for row, vector in enumerate(vectors)}
+    return vectors if len(rows) == len(vectors) else vectors[sorted(rows.values())]
+
+
+def distinct(vectors: Floats, most: int) -> Floats:
+    """At most this many of the vectors, drawn at random, no two of them equal or nearly so."""
+    vectors = unrepeated(vectors)
+    vectors = vectors[np.random.default_rng(0).permutation(len(vectors))[: 2 * most]]
+    if len(vectors) < 2:
+        return vectors
+    centred = vectors - middle(vectors)
+    products = centred @ centred.T
+    squares = products.diagonal()
+    near = squares[:, None] + squares - 2 * products <= _NEAR * np.quantile(squares, 0.9)
+    return vectors[~np.tril(near, -1).any(axis=1)][:most]
 
 
 def merged(keys: Iterable[str], own: set[str], copies: dict[str, str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eigentrim.arrays import Floats, Ints, inverse, lengths, unit
+from eigentrim.arrays import Floats, Ints, inverse, lengths, middle, unit
 from eigentrim.ids import PointId
 from eigentrim.scores import Metric
 
@@ -34,7 +34,7 @@ class TopK:
             vectors = vectors * inverse(lengths(vectors))
         elif self._metric == "euclid":
             if self._origin is None:  # far from the origin, |x|² would swamp the distances
-                self._origin = vectors.mean(axis=0)
+                self._origin = middle(vectors)
                 self._queries = self._queries - self._origin
             vectors = vectors - self._origin
             bias = lengths(vectors) ** 2 / 2
@@ -117,7 +117,7 @@ def all_scores(queries: Floats, documents: Floats, metric: Metric) -> Floats:
     """(queries, documents). Under cosine the documents must have length 1 already."""
     if metric != "euclid":
         return (unit(queries) if metric == "cosine" else queries) @ documents.T
-    origin = documents.mean(axis=0)
+    origin = middle(documents)
     queries, documents = queries - origin, documents - origin
     squares = lengths(queries)[:, None] ** 2 + lengths(documents) ** 2 - 2 * queries @ documents.T
-    return np.sqrt(np.maximum(squares, 0))  # type: ignore[no-any-return]
+    return np.sqrt(np.maximum(squares, 0))

@@ -2,31 +2,53 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from eigentrim.arrays import Floats
+from eigentrim.ids import PointId
 
 DEPTH = 10
 RECALL_DEPTH = 100
+LEAST_AGREEMENT = 0.5
+"""Only a user who asks for less is given less."""
 
 K = TypeVar("K", bound=Hashable)
 
 _DISCOUNTS: list[float] = (1 / np.log2(np.arange(2, DEPTH + 2))).tolist()
 
 
-def ndcg(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
-    def discounted(gains: Sequence[float]) -> float:
-        return sum(gain * discount for gain, discount in zip(gains, _DISCOUNTS, strict=False))
+@dataclass(frozen=True)
+class Run:
+    """Each query's hits, best first."""
 
+    ids: Sequence[Sequence[PointId]]
+    scores: Sequence[Sequence[float]]
+
+
+def ndcg(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
     return np.array(
         [
-            discounted([judged.get(key, 0) for key in ranking[:DEPTH]])
-            / discounted(sorted(judged.values(), reverse=True))
+            _discounted([judged.get(key, 0) for key in ranking[:DEPTH]]) / _ideal(judged)
             for ranking, judged in zip(rankings, grades, strict=True)
         ]
     )
+
+
+def random_ndcg(grades: Sequence[Mapping[K, float]], count: int) -> Floats:
+    """What ranking `count` documents at random scores on average."""
+    weight = sum(_DISCOUNTS) / count
+    return np.minimum([weight * sum(judged.values()) / _ideal(judged) for judged in grades], 1)
+
+
+def _discounted(gains: Sequence[float]) -> float:
+    return sum(gain * discount for gain, discount in zip(gains, _DISCOUNTS, strict=False))
+
+
+def _ideal(judged: Mapping[K, float]) -> float:
+    return _discounted(sorted(judged.values(), reverse=True))
 
 
 def mrr(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
@@ -52,8 +74,9 @@ def recall(
 def agreement(rankings: Sequence[Sequence[K]], originals: Sequence[Sequence[K]]) -> Floats:
     """The share of the original top ten that is still in the top ten. It is not relevance.
 
-    Keys may repeat: duplicates of one vector tie, so any of them stands for any other.
+    Keys may repeat: duplicates of one vector tie, so any of them stands for any other. It is NaN
+    for a query that had no neighbours to lose.
     """
-    pairs = zip(rankings, originals, strict=True)
-    tops = ((Counter(ranking[:DEPTH]), Counter(original[:DEPTH])) for ranking, original in pairs)
-    return np.array([(a & b).total() / b.total() if b else 1.0 for a, b in tops])
+    pairs = zip(rankings, (original[:DEPTH] for original in originals), strict=True)
+    tops = ((Counter(ranking[: len(top)]), Counter(top)) for ranking, top in pairs)
+    return np.array([(a & b).total() / b.total() if b else np.nan for a, b in tops])

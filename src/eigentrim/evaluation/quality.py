@@ -1,17 +1,18 @@
 """A compressed collection's rankings, measured beside the uncompressed ones."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from eigentrim.arrays import Floats, Mask
+from eigentrim.arrays import Floats
 from eigentrim.evaluation import metrics
 from eigentrim.evaluation.duplicates import merged
-from eigentrim.evaluation.self_matches import self_matches
+from eigentrim.evaluation.metrics import Run
 from eigentrim.evaluation.significance import p_value
-from eigentrim.ids import PointId, key_of
+from eigentrim.ids import key_of
 from eigentrim.labels import LabeledQueries
 
 NDCG = "ndcg@10"
@@ -19,14 +20,7 @@ _MEASURES: dict[str, Callable[..., Floats]] = {
     NDCG: metrics.ndcg,
     "mrr@10": metrics.mrr,
     "recall@10": partial(metrics.recall, depth=metrics.DEPTH),
-    "recall@100": partial(metrics.recall, depth=metrics.RECALL_DEPTH),
 }
-
-
-@dataclass(frozen=True)
-class Run:
-    ids: Sequence[Sequence[PointId]]
-    scores: Sequence[Sequence[float]]
 
 
 class Measure(BaseModel):
@@ -39,7 +33,7 @@ class Measure(BaseModel):
 
     @property
     def kept(self) -> float:
-        return self.compressed / self.uncompressed if self.uncompressed else 1.0
+        return self.compressed / self.uncompressed if self.uncompressed else 0.0
 
 
 class Evaluation(BaseModel):
@@ -52,15 +46,23 @@ class Evaluation(BaseModel):
     """The share of the uncompressed top ten that is still found. It is not relevance."""
 
 
+class Measured(NamedTuple):
+    evaluation: Evaluation
+    agreements: Floats
+    """Of those queries that had neighbours to lose."""
+    answered: int
+    """The labelled queries that had an answer to lose."""
+
+
 def compare(
     queries: LabeledQueries,
+    own: list[set[str]],
     compressed: Run,
     original: Run | None,
-    same: Mask,
     copies: dict[str, str],
-) -> Evaluation:
-    """`same` flags the hits that have their query's vector: `original`'s, if there is one."""
-    own = self_matches(queries, (original or compressed).ids, same)
+    deep: Run | None = None,
+) -> Measured:
+    """`own` are the self-matches to leave out. `deep` is the compressed side's top hundred."""
 
     def keys(run: Run) -> list[list[str]]:
         return [
@@ -68,22 +70,36 @@ def compare(
             for ranking, mine in zip(run.ids, own, strict=True)
         ]
 
-    rankings = [keys(run) for run in (compressed, original) if run]
+    top, baseline = keys(compressed), original and keys(original)
     judged = {row: g for row, q in enumerate(queries.ids) if (g := queries.qrels.get(key_of(q)))}
-    measures = {}
-    for name, measure in _MEASURES.items() if judged else ():
+    wanted = [(name, measure, top) for name, measure in _MEASURES.items()]
+    if deep:
+        at_depth = partial(metrics.recall, depth=metrics.RECALL_DEPTH)
+        wanted.append((f"recall@{metrics.RECALL_DEPTH}", at_depth, keys(deep)))
+    measures, answered = {}, 0
+    for name, measure, rankings in wanted if judged else ():
         ours, *theirs = (
-            measure([run[r] for r in judged], list(judged.values())) for run in rankings
+            measure([run[r] for r in judged], list(judged.values()))
+            for run in (rankings, baseline)
+            if run
         )
         measures[name] = Measure(
             compressed=ours.mean(),
             uncompressed=theirs[0].mean() if theirs else None,
             p_value=p_value(ours, theirs[0]) if theirs else None,
         )
-    alike = ([merged(*pair, copies) for pair in zip(run, own, strict=True)] for run in rankings)
-    return Evaluation(
+        if theirs and name == NDCG:
+            answered = int(np.count_nonzero(theirs[0]))
+    shares: Floats = np.zeros(0)
+    if baseline:
+        shares = metrics.agreement(
+            *([merged(*p, copies) for p in zip(run, own, strict=True)] for run in (top, baseline))
+        )
+        shares = shares[~np.isnan(shares)]
+    evaluation = Evaluation(
         queries=len(queries),
         labelled_queries=len(judged),
         metrics=measures,
-        agreement=metrics.agreement(*alike).mean() if original else None,
+        agreement=shares.mean() if len(shares) else None,
     )
+    return Measured(evaluation, shares, answered)

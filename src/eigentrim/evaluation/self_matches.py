@@ -12,17 +12,32 @@ from eigentrim.labels import LabeledQueries
 from eigentrim.scores import Metric
 
 SPARE = 5
-"""Extra hits to ask for, so that a ranking is still deep enough without its self-matches."""
-_HEAD = DEPTH + SPARE
+"""The most extra hits to ask for, so that a ranking is deep enough without its self-matches."""
+HEAD = DEPTH + SPARE
 _SAME = 1e-3
+_ROUNDING = 4e-6
 
 
-def perfect(queries: LabeledQueries, scores: Sequence[Sequence[float]], metric: Metric) -> Mask:
-    """Which of each query's first hits have its very vector, told from uncompressed scores."""
-    values = np.array([[*row[:_HEAD], *[np.nan] * (_HEAD - len(row))] for row in scores])
-    best = {"cosine": 1, "dot": lengths(queries.vectors)[:, None] ** 2, "euclid": 0}[metric]
-    gaps = np.abs(values - np.asarray(best)) ** (2 if metric == "euclid" else 1)
-    return gaps <= _SAME * np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)  # type: ignore[no-any-return]
+def perfect(
+    queries: LabeledQueries,
+    scores: Sequence[Sequence[float]],
+    metric: Metric,
+    tolerance: float = _SAME,
+) -> Mask:
+    """Which of each query's first hits have its very vector, told from uncompressed scores.
+
+    `tolerance` is a share of the squared distance to the furthest of those hits.
+    """
+    values = np.array([[*row[:HEAD], *[np.nan] * (HEAD - len(row))] for row in scores])
+    squares = lengths(queries.vectors)[:, None] ** 2
+    if metric == "euclid":  # where the origin is arbitrary, and may be far away
+        gaps, size = values**2, np.minimum(squares, queries.vectors.var(axis=0).sum())
+    else:
+        size = squares if metric == "dot" else np.ones_like(squares)
+        gaps = np.abs(values - size)
+    furthest = np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)
+    # Where every hit is a copy, the furthest is no yardstick.
+    return gaps <= np.where(furthest <= _ROUNDING * size, 1, tolerance) * furthest  # type: ignore[no-any-return]
 
 
 def self_matches(

@@ -48,7 +48,7 @@ class Interval(BaseModel):
         """By the delta method, which keeps the pairing."""
         base = float(baseline.mean())
         if base == 0:
-            return cls(value=1, low=0, high=1)
+            return cls(value=0, low=0, high=1)
         ratio = float(scores.mean()) / base
         reach = _reach(scores - ratio * baseline) / base
         return cls(value=ratio, low=max(0, ratio - reach), high=ratio + reach)
@@ -57,4 +57,6 @@ class Interval(BaseModel):
 def _reach(values: Floats) -> float:
     if len(values) < 2:
         return 1.0
-    return _Z95 * float(values.std(ddof=1)) * math.sqrt(1 / len(values) + 1 / FRESH_QUERIES)
+    spread = _Z95 * float(values.std(ddof=1)) * math.sqrt(1 / len(values) + 1 / FRESH_QUERIES)
+    # A few equal scores show no spread, yet the very next query could lose everything.
+    return max(spread, 1 / (len(values) + 1))

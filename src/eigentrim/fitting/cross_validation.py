@@ -8,9 +8,9 @@ import numpy as np
 from eigentrim.arrays import Floats, Ints
 from eigentrim.evaluation import exact
 from eigentrim.evaluation.metrics import DEPTH
-from eigentrim.evaluation.self_matches import SPARE
+from eigentrim.evaluation.self_matches import HEAD
 from eigentrim.fitting.codec_training import with_codec
-from eigentrim.fitting.folds import deal, twin_groups
+from eigentrim.fitting.folds import FOLDS, deal, set_aside
 from eigentrim.fitting.recipes import Fitter, NoSupport, Recipe
 from eigentrim.fitting.workload import Workload
 from eigentrim.ids import PointId
@@ -18,7 +18,6 @@ from eigentrim.progress import Progress
 from eigentrim.stores.codecs import Codec, Codecs
 from eigentrim.transform import Transform
 
-_FOLDS = 4
 _ENOUGH_HELD_OUT = 900
 _MOST_HELD_OUT = 1500
 
@@ -48,17 +47,15 @@ class CrossValidation:
             codecs,
             progress,
         )
-        self._groups = twin_groups(workload)
-        everyone = np.arange(len(workload.queries))
-        hands = deal(self._groups, everyone, _FOLDS, fitter.seed + 1) if reserve else []
-        self.reserved = hands[-1][:_MOST_HELD_OUT] if len(hands) > 1 else everyone[:0]
-        self.choosing = np.setdiff1d(everyone, hands[-1]) if len(hands) > 1 else everyone
+        aside = set_aside(fitter.twins, fitter.seed) if reserve else np.zeros(0, int)
+        self.reserved = aside[:_MOST_HELD_OUT]
+        self.choosing = np.setdiff1d(np.arange(len(workload.queries)), aside)
         self.results: dict[Candidate, Floats] = {}
 
     @cached_property
     def _folds(self) -> list[Ints]:
         """As many held-out shares as it takes to have enough queries."""
-        hands = deal(self._groups, self.choosing, _FOLDS, self.fitter.seed)
+        hands = deal(self.fitter.twins, self.choosing, FOLDS, self.fitter.seed)
         enough = np.searchsorted(np.cumsum([len(hand) for hand in hands]), _ENOUGH_HELD_OUT)
         return hands[: int(enough) + 1]
 
@@ -94,7 +91,7 @@ class CrossValidation:
                 workload.sample,
                 workload.queries[training],
             )
-        queries, depth = transform.queries(workload.queries[tested]), DEPTH + SPARE
+        queries, depth = transform.queries(workload.queries[tested]), HEAD
         if coder is None:
             top = exact.TopK(queries, depth, transform.stored_metric)
         else:

@@ -6,6 +6,8 @@ from typing import Any, Unpack
 
 from eigentrim.arrays import unit
 from eigentrim.errors import InputError
+from eigentrim.evaluation.metrics import LEAST_AGREEMENT
+from eigentrim.evaluation.significance import Interval
 from eigentrim.executors import Executor, Threads
 from eigentrim.fitting.calibration import calibrated
 from eigentrim.fitting.codec_training import with_codec
@@ -92,6 +94,15 @@ def suited(recipe: Recipe, request: Request, codecs: Codecs, codec: Codec, k: in
     adapts = compares(request) and recipe.base == "spectemp"
     coarse = adapts and codecs.is_coarse(codec, k)
     return replace(recipe, tuned=coarse or (adapts and request.k is None), coarse=coarse)
+
+
+def promising(transform: Transform, request: Request, kept: Interval | None) -> Transform:
+    """Note the agreement that a plan without labels promised; `verify` holds the target to it."""
+    agreement = request.keep or (kept.low if kept and kept.low > LEAST_AGREEMENT else None)
+    if agreement is None:
+        return transform
+    fit = transform.fit.model_copy(update={"promised_agreement": round(agreement, 3)})
+    return replace(transform, fit=fit)
 
 
 def finished(transform: Transform, reason: str, fitter: Fitter) -> Transform:

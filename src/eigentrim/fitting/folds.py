@@ -7,7 +7,10 @@ from scipy.sparse.csgraph import connected_components
 from eigentrim.arrays import Ints, unit
 from eigentrim.fitting.workload import Workload
 
+FOLDS = 4
 _TWIN_COSINE = 0.9
+_REPEAT_COSINE = 0.999
+"""Without labels there is no answer to leak, so only a repeated query is a twin."""
 _TWIN_OVERLAP = 0.5
 _BLOCK = 1024
 
@@ -15,16 +18,27 @@ _BLOCK = 1024
 def twin_groups(workload: Workload) -> Ints:
     """A group number for each query. Twins are near-duplicates, or share most positives."""
     queries = unit(workload.queries - workload.queries.mean(axis=0))
+    # Once centred, all short vectors point the same way, so their own directions must agree too.
+    directions = None if workload.sample.unit else unit(workload.queries)
     relevant = (workload.positives > 0).astype(np.float32) if workload.labelled else None
-    links = []
+    close, links = _TWIN_COSINE if workload.labelled else _REPEAT_COSINE, []
     for at in range(0, len(queries), _BLOCK):
-        twins = queries[at : at + _BLOCK] @ queries.T >= _TWIN_COSINE
+        twins = queries[at : at + _BLOCK] @ queries.T >= close
+        if directions is not None:
+            twins &= directions[at : at + _BLOCK] @ directions.T >= close
         if relevant is not None:
             sizes = np.diff(relevant.indptr)
             shared = (relevant[at : at + _BLOCK] @ relevant.T).toarray()
             twins |= shared >= _TWIN_OVERLAP * (sizes[at : at + _BLOCK, None] + sizes - shared)
         links.append(sparse.csr_array(twins))
     return connected_components(sparse.vstack(links).astype(np.float32), directed=False)[1]
+
+
+def set_aside(groups: Ints, seed: int) -> Ints:
+    """A quarter of the queries, in whole groups; none if they are all one group."""
+    everyone = np.arange(len(groups))
+    hands = deal(groups, everyone, FOLDS, seed + 1)
+    return hands[-1] if len(hands) > 1 else everyone[:0]
 
 
 def deal(groups: Ints, queries: Ints, hands: int, seed: int) -> list[Ints]:

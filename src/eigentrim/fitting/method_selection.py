@@ -38,7 +38,8 @@ def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
         if base == "auto":
             return Recipe(keeping), f"{keeping}, because these vectors' lengths carry meaning."
     if not compares(request):
-        recipe = Recipe(base.replace("auto", "spectemp"), request.gamma, rrc="paper" if rrc else "")
+        base = base.replace("auto", "spectemp")
+        recipe = Recipe(base, request.gamma, rrc="paper" if rrc else "", as_published=rrc)
         return recipe, f"{recipe.method}, as asked."
     count = 0 if fitter.queries is None else len(fitter.queries)
     recipe = Recipe(centred=count >= ENOUGH_FOR_CENTRE)

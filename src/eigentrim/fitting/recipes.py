@@ -8,12 +8,15 @@ import numpy as np
 
 from eigentrim.arrays import Floats, Ints
 from eigentrim.errors import InputError
+from eigentrim.evaluation.significance import FRESH_QUERIES
+from eigentrim.fitting.folds import set_aside, twin_groups
 from eigentrim.fitting.request import PRIORS, TRUNCATIONS
 from eigentrim.fitting.sample import Sample
 from eigentrim.fitting.workload import Workload
 from eigentrim.spectral.rrc import Margins, Residuals
 from eigentrim.spectral.spectemp import Tempering
 from eigentrim.transform import FitRecord, Transform
+from eigentrim.transform.marks import marks_of
 
 _COARSE_GAMMA = 0.4
 _COARSE_NOISE = 0.6
@@ -33,6 +36,8 @@ class Recipe:
     """Where the queries' own mean is not known, a part of the documents' stands in for it."""
     coarse: bool = False
     """The codec will keep very few bits a dimension."""
+    as_published: bool = False
+    """It was asked for by its paper's name, so it learns from every label."""
 
     @property
     def method(self) -> str:
@@ -72,6 +77,20 @@ class Fitter:
     def tempering(self) -> Tempering:
         return Tempering.of(self.sample.spectrum, self._tail)
 
+    @cached_property
+    def twins(self) -> Ints:
+        return np.zeros(0, int) if self.workload is None else twin_groups(self.workload)
+
+    @cached_property
+    def learners(self) -> Ints:
+        """The queries that a final fit learns from. The rest are left for verifying it."""
+        aside, groups = set_aside(self.twins, self.seed), self.twins
+        names, sizes = np.unique(groups[aside], return_counts=True)
+        order = np.random.default_rng(self.seed).permutation(len(names))
+        order = order[sizes[order] <= FRESH_QUERIES]
+        withheld = names[order[np.cumsum(sizes[order]) <= FRESH_QUERIES]]
+        return np.flatnonzero(~np.isin(groups, withheld))
+
     def most_k(self, recipe: Recipe) -> int:
         if recipe.base in TRUNCATIONS:
             return self.sample.source.dim
@@ -87,8 +106,10 @@ class Fitter:
             )
 
     def fit(self, recipe: Recipe, k: int, training: Ints | None = None) -> Transform:
-        """Fit on the workload's `training` queries, or on every query that was given."""
+        """Fit on the workload's `training` queries, or for good."""
         sample, dim = self.sample, self.sample.source.dim
+        if training is None and recipe.needs_labels and not recipe.as_published:
+            training = self.learners
         self.require_rank(recipe, k)
         record = {"method": recipe.method, "sample_size": sample.moments.count}
         matrix: Floats
@@ -129,7 +150,8 @@ class Fitter:
         if recipe.caution is not None:
             matrix = self._refined(matrix, query_centre, recipe, training)
         if recipe.needs_labels:
-            record["labelled_queries"] = len(self._training(training))
+            learned = self._labelled.queries[self._training(training)]
+            record |= {"labelled_queries": len(learned), "query_marks": marks_of(learned)}
         fitted = FitRecord.model_validate(record)
         return Transform(matrix, centre, query_centre, sample.source.metric, normalise, fitted)
 

@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigentrim.arrays import Floats, block_rows, finite_lengths, inverse, is_unit, unit
+from eigentrim.arrays import (
+    Floats,
+    block_rows,
+    fence,
+    finite_lengths,
+    inverse,
+    is_unit,
+    lengths,
+    middle,
+    unit,
+)
 from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Step, Threads, read_ahead
 from eigentrim.ids import PointId
@@ -115,22 +125,35 @@ def _take(context: tuple[Source, float, int, int], parts: list[Slice], step: Ste
     kept = np.empty((most, source.dim), np.float32)  # pages that stay unused cost nothing
     ids: list[PointId] = []
     waiting: list[Floats] = []
+    reach = 0.0
+
+    def add_waiting() -> None:
+        """Strays are pulled in, or one of them would drown the variance of all the rest."""
+        nonlocal reach
+        block = waiting[0] if len(waiting) == 1 else np.concatenate(waiting)
+        waiting.clear()
+        if not all_unit and len(block):
+            distances = lengths(block - (centre := middle(block)))
+            reach = max(reach, fence(distances))
+            if reach and distances.max() > reach:
+                block = centre + (block - centre) * (reach / np.maximum(distances, reach))[:, None]
+        moments.add(block)
+
     batches = (batch for part in parts for batch in source.sample(part, seed))
     for batch in read_ahead(batches) if source.threads else batches:
-        vectors, lengths = batch.vectors, finite_lengths(batch.vectors, "vector", batch.ids)
+        vectors, sizes = batch.vectors, finite_lengths(batch.vectors, "vector", batch.ids)
         if source.metric != "cosine":
-            all_unit = all_unit and bool(is_unit(lengths).all())
-        elif np.abs(lengths - 1).max(initial=0) > 1e-5:
-            vectors = vectors * inverse(lengths)
+            all_unit = all_unit and bool(is_unit(sizes).all())
+        elif np.abs(sizes - 1).max(initial=0) > 1e-5:
+            vectors = vectors * inverse(sizes)
         rows = np.flatnonzero(rng.random(len(batch)) < share)[: most - len(ids)]
         kept[len(ids) : len(ids) + len(rows)] = vectors[rows]
         ids += [batch.ids[row] for row in rows.tolist()]
         # A zero vector marks a failed embedding more often than a point of the distribution.
-        waiting.append(vectors if lengths.all() else vectors[lengths > 0])
+        waiting.append(vectors if sizes.all() else vectors[sizes > 0])
         if 2 * sum(map(len, waiting)) >= block_rows(source.dim):
-            moments.add(waiting[0] if len(waiting) == 1 else np.concatenate(waiting))
-            waiting.clear()
+            add_waiting()
         step(len(batch), None)
     if waiting:
-        moments.add(np.concatenate(waiting))
+        add_waiting()
     return _Taken(moments, all_unit, kept[: len(ids)], ids)

@@ -1,17 +1,21 @@
 """Queries, set against the whole collection: their positives, their neighbours, their baseline."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from eigentrim.arrays import Floats, Ints, block_rows, finite_lengths, unit
+from eigentrim.errors import InputError
 from eigentrim.evaluation import metrics
 from eigentrim.evaluation.duplicates import first_copies, merged
 from eigentrim.evaluation.exact import TopK, named
-from eigentrim.evaluation.self_matches import SPARE, perfect, self_matches
+from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
+from eigentrim.evaluation.significance import Interval
+from eigentrim.evaluation.soundness import sound
+from eigentrim.evaluation.stand_ins import enough, stand_ins
 from eigentrim.fitting.sample import Sample, pool_rows
 from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
@@ -22,6 +26,8 @@ from eigentrim.stores.protocols.sources import scan_all
 MOST_LABELLED = 20_000
 MOST_UNLABELLED = 1500
 _NEAR = 50
+_USUAL_FLATTERY, _MOST_FLATTERY = 0.4, 1.0
+"""Where documents agree by a, real queries get less, by about this times a (1 − a)."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Workload:
     ranked_ids: list[PointId]
     documents: Floats
     ids: list[PointId]
+    stand_ins: bool = False
+    """The queries are documents, which agree with their neighbours more than real ones do."""
 
     @cached_property
     def originals(self) -> list[list[PointId]]:
@@ -79,18 +87,31 @@ class Workload:
     def score(self, rankings: Sequence[Sequence[PointId]], chosen: Ints) -> Floats:
         """nDCG@10 of each chosen query; without labels, its neighbour agreement."""
         keys = [
-            [key for key in map(key_of, ranking[: metrics.DEPTH + SPARE]) if key not in self.own[q]]
+            [key for key in map(key_of, ranking[:HEAD]) if key not in self.own[q]]
             for q, ranking in zip(chosen, rankings, strict=True)
         ]
         if self.labelled:
             return metrics.ndcg(keys, [self.grades[q] for q in chosen])
-        tops = [map(key_of, self.originals[q][: metrics.DEPTH + SPARE]) for q in chosen]
+        tops = [map(key_of, self.originals[q][:HEAD]) for q in chosen]
         own = [self.own[q] for q in chosen]
         ours, theirs = (
             [merged(*pair, self._copies) for pair in zip(run, own, strict=True)]
             for run in (keys, tops)
         )
         return metrics.agreement(ours, theirs)
+
+    def assured(self, scores: Floats, chosen: Ints) -> float:
+        """The share of the baseline that fresh, real queries should keep at the least."""
+        return self._for_real(Interval.of_ratio(scores, self.baseline[chosen]), _USUAL_FLATTERY).low
+
+    def estimate(self, scores: Floats, chosen: Ints) -> tuple[Interval, Interval]:
+        """The score, and the share of the baseline that it is, with ranges for real queries."""
+        score, kept = Interval.of_mean(scores), Interval.of_ratio(scores, self.baseline[chosen])
+        return self._for_real(score, _MOST_FLATTERY), self._for_real(kept, _MOST_FLATTERY)
+
+    def _for_real(self, found: Interval, flattery: float) -> Interval:
+        drop = self.stand_ins * flattery * found.value * (1 - found.value)
+        return found.model_copy(update={"low": max(0, found.low - drop)})
 
     @cached_property
     def _copies(self) -> dict[str, str]:
@@ -114,7 +135,21 @@ class Workload:
         yield from _fetch(self.sample, [i for i, row in zip(ids, rows, strict=True) if row < 0])
 
 
-def gather(sample: Sample, given: LabeledQueries, progress: Progress) -> Workload:
+def gather(sample: Sample, given: LabeledQueries | None, progress: Progress) -> Workload:
+    """Documents stand in for queries if there are none, or none that could tell anything."""
+    if given and (workload := _gathered(sample, given, progress)):
+        return workload
+    workload = None
+    for asked in stand_ins(sample.documents, MOST_UNLABELLED):
+        workload = _gathered(sample, asked, progress) or workload
+        if workload and enough(len(workload.queries), asked):
+            break
+    if not workload:
+        raise InputError("the vectors are all the same (rank 0), so there is nothing to fit")
+    return replace(workload, stand_ins=True)
+
+
+def _gathered(sample: Sample, given: LabeledQueries, progress: Progress) -> Workload | None:
     """Search the whole collection exactly, once, and collect the documents that matter."""
     queries = _usable(given, sample)
     vectors = queries.vectors
@@ -130,9 +165,10 @@ def gather(sample: Sample, given: LabeledQueries, progress: Progress) -> Workloa
     given.report_missing_documents(present)
 
     ranked, scores, found = top.table()
-    head = slice(metrics.DEPTH + SPARE)
-    same = perfect(queries, scores[:, head].tolist(), source.metric)
-    own = self_matches(queries, named(ranked[:, head], found), same)
+    head = slice(HEAD)
+    original = metrics.Run(named(ranked[:, head], found), scores[:, head].tolist())
+    queries = sound(queries, original, source.metric, source.count)
+    own = self_matches(queries, original.ids, perfect(queries, original.scores, source.metric))
     for places, mine in zip(ranked, own, strict=True):
         if mine:
             places[
@@ -144,7 +180,9 @@ def gather(sample: Sample, given: LabeledQueries, progress: Progress) -> Workloa
         positives = [present[key] for judged_for in grades for key in judged_for if key in present]
         documents, ids = _pool(sample, positives, named(ranked[:, :_NEAR], found))
         held.intersection_update(map(key_of, ids))  # a live source may have lost some since
-    kept = [q for q, relevant in enumerate(grades) if not labelled or not held.isdisjoint(relevant)]
+    telling = [not held.isdisjoint(g) for g in grades] if labelled else (ranked >= 0).any(axis=1)
+    if not (kept := np.flatnonzero(telling).tolist()):
+        return None
     return Workload(
         sample,
         [given.texts.get(queries.ids[q], queries.ids[q]) for q in kept],

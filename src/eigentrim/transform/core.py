@@ -105,7 +105,7 @@ class Transform:
 
     def describe(self) -> dict[str, Any]:
         return {
-            **self.fit.model_dump(exclude_none=True),
+            **self.fit.model_dump(exclude={"query_marks"}, exclude_none=True),
             "input_dim": self.input_dim,
             "k": self.k,
             "metric": self.metric,

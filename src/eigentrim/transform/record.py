@@ -30,6 +30,10 @@ class FitRecord(BaseModel):
     rrc_r2: float | None = None
     sample_size: int = 0
     labelled_queries: int = 0
+    query_marks: str | None = None
+    """The labelled queries that it learned from, as `marks_of` gives them."""
+    promised_agreement: float | None = None
+    """What the plan that chose it promised, if that had no labels."""
 
 
 class Document(BaseModel):

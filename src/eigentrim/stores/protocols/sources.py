@@ -1,7 +1,7 @@
 """Reading original vectors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from eigentrim.arrays import Floats
 from eigentrim.ids import PointId
@@ -9,13 +9,6 @@ from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch, ShardKey, Slice
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit
-
-
-class Selection(NamedTuple):
-    description: str
-    where: Any
-    required: bool
-    """The collection refuses to be searched without such a filter."""
 
 
 class Source(Protocol):
@@ -69,10 +62,27 @@ class Searchable(Source, Protocol):
     filters: str
     """The name of the filter language that it takes."""
 
-    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]: ...
+    @property
+    def most_hits(self) -> int | None:
+        """The largest limit that a search may have, if there is one."""
 
-    def selective_filter(self) -> Selection | None:
-        """A filter that few points pass."""
+    @property
+    def needs_filter(self) -> bool:
+        """It refuses any search but within a value that it `can_filter` by, if there is one."""
+
+    @property
+    def tenant_fields(self) -> Sequence[str]: ...
+
+    def can_filter(self, field: str, value: str | int) -> bool: ...
+
+    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
+        """As an application finds them, with the collection's default parameters."""
+
+    def sample_payloads(self, size: int) -> Iterator[Batch]:
+        """About `size` points drawn at random, with their vectors and payloads."""
+
+    def members(self, where: Any, most: int) -> Floats:
+        """The vectors of some of the points that pass a filter."""
 
 
 def sample_all(source: Source, size: int) -> Iterator[Batch]:

@@ -14,21 +14,19 @@ from eigentrim.arrays import Floats, require_dim
 from eigentrim.errors import CheckFailed, InputError, some, warn
 from eigentrim.ids import PointId
 from eigentrim.scores import Metric
-from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
+from eigentrim.stores.batch import Batch, ShardKey, Slice
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit
-from eigentrim.stores.protocols.sources import Selection
+from eigentrim.stores.qdrant import filters as rules
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import footprint_of
 from eigentrim.stores.qdrant.connection import Connection, NotFound
-from eigentrim.stores.qdrant.filters import selective_filter
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
 from eigentrim.stores.qdrant.points import Points
 from eigentrim.stores.qdrant.transport import Names
 
 _CUTS_PER_SLICE = 8
-_FILTER_SAMPLE = 512
 _FETCH_VALUES = 1 << 21
 _SETTLE_SECONDS = 600
 
@@ -104,11 +102,14 @@ class QdrantSource:
         ]
 
     def sample(self, part: Slice, seed: int) -> Iterator[Batch]:
+        return self._drawn(part, payload=False)
+
+    def _drawn(self, part: Slice, payload: bool) -> Iterator[Batch]:
         pages: Iterator[list[Point]]
         if part.draws is None:
-            pages = (page for page, _ in self.points.pages(part, [self.vector], False))
+            pages = (page for page, _ in self.points.pages(part, [self.vector], payload))
         else:
-            pages = self._random(part.draws, part.shard_key, [self.vector])
+            pages = self._random(part.draws, part.shard_key, [self.vector], payload)
         for page in pages:
             yield as_batch(page, self.vector, self.dim, part.shard_key).with_vectors()
 
@@ -144,7 +145,23 @@ class QdrantSource:
             )
             yield as_batch(found, self.vector, self.dim, shard_key)
 
+    @property
+    def most_hits(self) -> int | None:
+        return getattr(settings.strict_mode(self.info), "max_query_limit", None)
+
+    @property
+    def needs_filter(self) -> bool:
+        return rules.needs_filter(self.info, self.params)
+
+    @property
+    def tenant_fields(self) -> Sequence[str]:
+        return rules.tenant_fields(self.info)
+
+    def can_filter(self, field: str, value: str | int) -> bool:
+        return rules.can_filter(self.info, self.params, field, value)
+
     def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
+        where = where and models.Filter.model_validate(where)
         requests = [
             models.QueryRequest(query=query, using=self.vector, limit=limit, filter=where)
             for query in np.asarray(queries).tolist()
@@ -154,10 +171,17 @@ class QdrantSource:
             for points in self.points.search(requests)
         ]
 
-    def selective_filter(self) -> Selection | None:
-        drawn = self._random(_FILTER_SAMPLE, None, vectors=False, payload=True)
-        payloads = (unpacked(point.payload) for page in drawn for point in page)
-        return selective_filter(self.info, self.params, payloads)
+    def sample_payloads(self, size: int) -> Iterator[Batch]:
+        for part in self.sample_slices(size):
+            yield from self._drawn(part, payload=True)
+
+    def members(self, where: Any, most: int) -> Floats:
+        found: list[Point] = []
+        where = models.Filter.model_validate(where)
+        for page, _ in self.points.pages(Slice(), [self.vector], False, where, expected=most):
+            if len(found := found + page) >= most:
+                break
+        return as_batch(found, self.vector, self.dim, None).with_vectors().vectors
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS

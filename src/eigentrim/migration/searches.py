@@ -1,0 +1,104 @@
+"""The searches that quality is measured from: exact ones, and those that an application makes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from eigentrim.arrays import Floats, finite_lengths
+from eigentrim.evaluation.exact import TopK
+from eigentrim.evaluation.metrics import DEPTH, Run
+from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
+from eigentrim.ids import PointId
+from eigentrim.labels import LabeledQueries
+from eigentrim.progress import Progress, silent
+from eigentrim.scores import Metric
+from eigentrim.stores.protocols.copying import Target
+from eigentrim.stores.protocols.searching import Hit
+from eigentrim.stores.protocols.sources import Searchable, Source, scan_all
+from eigentrim.transform import Transform
+
+_AT_ONCE = 256
+
+
+class Asker(NamedTuple):
+    """Asks an index for no more hits than are judged: a longer list would be searched harder."""
+
+    search: Callable[[Floats, int, Any], list[list[Hit]]]
+    most_hits: int | None
+    where: Any = None
+    progress: Progress = silent
+
+    def top(self, queries: Floats, spare: Sequence[int], depth: int = DEPTH) -> Run:
+        """`spare` more hits for each query make up for its self-matches."""
+        ids: list[list[PointId]] = [[] for _ in spare]
+        scores: list[list[float]] = [[] for _ in spare]
+        by_limit, done = defaultdict(list), 0
+        for row, more in enumerate(spare):
+            limit = depth + min(more, SPARE)
+            by_limit[min(limit, self.most_hits or limit)].append(row)
+        for limit, rows in by_limit.items():
+            for at in range(0, len(rows), _AT_ONCE):
+                part = rows[at : at + _AT_ONCE]
+                found = self.search(queries[part], limit, self.where)
+                for row, hits in zip(part, found, strict=True):
+                    ids[row], scores[row] = [h.id for h in hits], [h.score for h in hits]
+                self.progress("Searching", done := done + len(part), len(spare))
+        return Run(ids, scores)
+
+    def topped_up(self, queries: Floats, first: Run, spare: Sequence[int]) -> Run:
+        """`first`, with the queries that turned out to have self-matches asked again."""
+        ids, scores = list(first.ids), list(first.scores)
+        rows = [row for row, more in enumerate(spare) if more]
+        again = self.top(queries[rows], [spare[row] for row in rows])
+        for at, row in enumerate(rows):
+            ids[row], scores[row] = again.ids[at], again.scores[at]
+        return Run(ids, scores)
+
+
+def asker_of(target: Target, where: Any = None, progress: Progress = silent) -> Asker:
+    most_hits = None if target.server is None else target.server.most_hits()
+    return Asker(target.search, most_hits, where, progress)
+
+
+def own_points(queries: LabeledQueries, original: Run, metric: Metric) -> list[set[str]]:
+    return self_matches(queries, original.ids, perfect(queries, original.scores, metric))
+
+
+def live(source: Searchable, queries: LabeledQueries, where: Any = None) -> Run:
+    """From the source's own index, which is what applications get today."""
+    asker = Asker(source.nearest, source.most_hits, where)
+    first = asker.top(queries.vectors, [0] * len(queries))
+    spare = [len(own) for own in own_points(queries, first, source.metric)]
+    return asker.topped_up(queries.vectors, first, spare)
+
+
+def exact(source: Source, queries: LabeledQueries, progress: Progress, depth: int = HEAD) -> Run:
+    top = TopK(queries.vectors, depth, source.metric)
+    return _scanned(source, top, lambda vectors, _: vectors, progress)
+
+
+def projected(
+    source: Source, transform: Transform, queries: LabeledQueries, progress: Progress
+) -> Run:
+    """What exact search of the compressed vectors finds, with no codes and no index."""
+    top = TopK(transform.queries(queries.vectors), HEAD, transform.stored_metric)
+    return _scanned(source, top, transform.documents, progress)
+
+
+def run_of(top: TopK) -> Run:
+    ids, scores = top.ids(), top.result()[1].tolist()
+    return Run(ids, [row[: len(found)] for found, row in zip(ids, scores, strict=True)])
+
+
+def _scanned(
+    source: Source,
+    top: TopK,
+    stored: Callable[[Floats, list[PointId]], Floats],
+    progress: Progress,
+) -> Run:
+    done = 0
+    for batch in scan_all(source):
+        finite_lengths(batch.vectors, "vector", batch.ids)
+        top.add(stored(batch.vectors, batch.ids), batch.ids)
+        progress("Searching at full size", done := done + len(batch), source.count)
+    return run_of(top)
