@@ -20,7 +20,8 @@ from eigentrim.stores.protocols.searching import Hit
 from eigentrim.stores.qdrant import filters as rules
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import footprint_of
-from eigentrim.stores.qdrant.connection import Connection, NotFound
+from eigentrim.stores.qdrant.connection import Connection
+from eigentrim.stores.qdrant.failures import NotFound
 from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
 from eigentrim.stores.qdrant.points import Points
