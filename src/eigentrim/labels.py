@@ -1,22 +1,39 @@
 """Queries, with or without relevance judgments."""
 
-from collections.abc import Collection, Iterable
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 
 from eigentrim.arrays import Floats, as_floats, finite_lengths
 from eigentrim.errors import InputError, some, warn
 from eigentrim.ids import as_ids, key_of, require_distinct
+from eigentrim.readers import roles
 from eigentrim.readers.embedding import Embed, load_encoder
-from eigentrim.readers.id_file import QUERY_ID_COLUMNS, read_ids
-from eigentrim.readers.qrels import Qrels, read_qrels
+from eigentrim.readers.id_file import read_ids
+from eigentrim.readers.qrels import Judgments, Qrels
 from eigentrim.readers.query_texts import read_query_texts
-from eigentrim.readers.vectors import open_vectors
+from eigentrim.readers.settings import column_roles, grade_words
+from eigentrim.readers.tables.table import Table
+from eigentrim.readers.vector_files import open_vectors
 
 MAX_QUERY_VALUES = 1 << 30
+
+Locate = Callable[[set[str]], Mapping[str, Collection[str]]]
+"""Given documents as the labels name them, gives the keys of the points of those that exist."""
+
+
+class Labelling(TypedDict, total=False):
+    doc_field: str | None
+    """The payload field by which the labels name documents, if not by id."""
+    columns: Mapping[str, str] | str | None
+    """The column of a role: query, doc and grade in the labels; id and text in the queries."""
+    grades: Mapping[str, float] | str | None
+    """What each word is worth, where the grades are words."""
 
 
 class LabeledQueries:
@@ -26,7 +43,13 @@ class LabeledQueries:
     frame or a list of records. Without it the queries are unlabelled. Ids default to row numbers.
     """
 
-    def __init__(self, vectors: Any, qrels: Any = None, ids: Iterable[Any] | None = None) -> None:
+    def __init__(
+        self,
+        vectors: Any,
+        qrels: Any = None,
+        ids: Iterable[Any] | None = None,
+        **labelling: Unpack[Labelling],
+    ) -> None:
         self.vectors: Floats = np.atleast_2d(as_floats(vectors, "query vectors"))
         if not self.vectors.size:
             raise InputError("there are no queries")
@@ -38,8 +61,26 @@ class LabeledQueries:
             raise InputError(f"{len(self.ids):,} query ids for {len(self.vectors):,} query vectors")
         require_distinct(self.ids, "the queries")
         finite_lengths(self.vectors, "query", self.ids)
-        self.qrels: Qrels = {} if qrels is None else self._positives(read_qrels(qrels))
+        self._label(_judgments(qrels, labelling), labelling)
+
+    def _label(self, judgments: Judgments | None, labelling: Labelling) -> None:
+        self._judgments, self.doc_field = judgments, labelling.get("doc_field")
+        self._by_column: dict[str, Qrels] = {}
+        self._advice = "--ids and --doc-field"
+        if judgments is None:
+            return
+        # Labels may call a query by its text, and accents have two spellings.
+        names = {**{text: i for i, text in self.texts.items()}, **{i: i for i in self.ids}}
+        self._keys = {_composed(key_of(name)): key_of(i) for name, i in names.items()}
+        judgments.settle_queries(lambda keys: [k for k in keys if _composed(k) in self._keys])
+        if len(judgments.candidates) < 2:  # no collection could change the reading, so check it now
+            self._positives(judgments, judgments.documents(None))
+
+    @cached_property
+    def qrels(self) -> Qrels:
         """The positive grades only, sorted, so that the labels' form and order never matter."""
+        judgments = self._judgments
+        return {} if judgments is None else self._positives(judgments, judgments.documents(None))
 
     @classmethod
     def from_files(
@@ -49,21 +90,27 @@ class LabeledQueries:
         ids: str | Path | None = None,
         *,
         embed: Embed | str | None = None,
+        **labelling: Unpack[Labelling],
     ) -> Self:
         """Read query vectors or, with `embed` (a function or a model's name), query texts."""
+        judgments, asked = _judgments(qrels, labelling), column_roles(labelling.get("columns"))
+        judged = judgments.queries() if judgments else set()
+
+        def choose(table: Table) -> str | None:
+            return roles.query_id_column(table, asked.get("id"), judged)
+
         own: Iterable[Any] | None
         if embed is None:
-            file = open_vectors(queries, None, QUERY_ID_COLUMNS)
+            file = open_vectors(queries, queries=True)
             if not 0 < file.count * file.dim <= MAX_QUERY_VALUES:
                 raise InputError(f"{queries}: expected some queries, at most 4 GiB as float32")
             vectors = np.concatenate([block.vectors for block in file.blocks(range(file.count))])
-            own = file.own_ids()
-            return cls(
-                vectors, qrels, own if ids is None else read_ids(ids, file.count, QUERY_ID_COLUMNS)
-            )
-        own, texts = read_query_texts(queries)
-        named = own if ids is None else read_ids(ids, len(texts), QUERY_ID_COLUMNS)
-        return cls.from_texts(texts, embed, qrels, named)
+            own = file.own_ids(choose if ids is None else lambda _: None)
+            named = own if ids is None else read_ids(ids, file.count, choose)
+            return cls(vectors, judgments, named, **labelling)
+        own, texts = read_query_texts(queries, asked, judged)
+        named = own if ids is None else read_ids(ids, len(texts), choose)
+        return cls.from_texts(texts, embed, judgments, named, **labelling)
 
     @classmethod
     def from_texts(
@@ -72,16 +119,19 @@ class LabeledQueries:
         embed: Embed | str,
         qrels: Any = None,
         ids: Iterable[Any] | None = None,
+        **labelling: Unpack[Labelling],
     ) -> Self:
         """Embed query texts, given as a list or as a dict from id to text."""
         if isinstance(texts, dict):
             ids, texts = list(texts), texts.values()
+        judgments = _judgments(qrels, labelling)
         encode = load_encoder(embed) if isinstance(embed, str) else embed
         texts = list(texts)
-        queries = cls(list(encode(texts)), qrels, ids)
+        queries = cls(list(encode(texts)), None, ids)
         if len(queries) != len(texts):
             raise InputError(f"the encoder gave {len(queries)} vectors for {len(texts)} texts")
         queries.texts = dict(zip(queries.ids, texts, strict=True))
+        queries._label(judgments, labelling)
         return queries
 
     def __len__(self) -> int:
@@ -107,10 +157,43 @@ class LabeledQueries:
     def report_missing_documents(self, present: Collection[str]) -> None:
         judged = self.judged_documents()
         missing = sorted(key for key in judged if key not in present)
-        _report(missing, len(judged), "documents", "the collection", "--ids")
+        _report(missing, len(judged), "documents", "the collection", self._advice)
 
-    def _positives(self, qrels: Qrels) -> Qrels:
-        known = {key_of(query) for query in self.ids}
+    @property
+    def is_unbound(self) -> bool:
+        """Whether there are labels that have not yet met a collection."""
+        return self._judgments is not None
+
+    def bound_to(self, locate: Locate, advice: str) -> Self:
+        """With labels that name points by their keys. `advice` is for when most are missing."""
+        if (judgments := self._judgments) is None:
+            return self
+        if self.doc_field:  # each look at a field is a pass over the collection, so take one
+            places = locate(judgments.every_document())
+            name = judgments.documents(lambda _: places)
+        else:
+            name = judgments.documents(locate)
+        taken, qrels = copy(self), self._positives(judgments, name)
+        if not self.doc_field:
+            judged = {key for grades in qrels.values() for key in grades}
+            places = locate(judgments.candidates[name].keys & judged)
+            respelled = any(key not in points for key, points in places.items())
+            places = locate(judged if respelled else {key for key in judged if not key.isascii()})
+        if places or self.doc_field:
+            # A value that no point has must not pass for an id.
+            missing = f"{self.doc_field}=" if self.doc_field else ""
+            qrels = {query: _moved(grades, places, missing) for query, grades in qrels.items()}
+        taken.qrels, taken._judgments, taken._by_column, taken._advice = qrels, None, {}, advice
+        return taken
+
+    def _positives(self, judgments: Judgments, column: str) -> Qrels:
+        if column in self._by_column:
+            return self._by_column[column]
+        qrels: Qrels = {}
+        for query, grades in judgments.graded(column).items():
+            key = self._keys.get(_composed(query), query)
+            qrels[key] = {**qrels[key], **grades} if key in qrels else grades
+        known = set(self._keys.values())
         _report(sorted(set(qrels) - known), len(qrels), "queries", "the queries", "--query-ids")
         positives = {
             query: grades
@@ -119,7 +202,33 @@ class LabeledQueries:
         }
         if not positives:
             raise InputError("the labels have no grade above zero, so nothing is relevant")
-        return positives
+        judgments.say(column)
+        return self._by_column.setdefault(column, positives)
+
+
+def _judgments(qrels: Any, labelling: Labelling) -> Judgments | None:
+    if unknown := labelling.keys() - Labelling.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {some(unknown)}")
+    asked = column_roles(labelling.get("columns"))
+    if qrels is None:
+        if labelling.get("doc_field") or labelling.get("grades") or asked.keys() - {"id", "text"}:
+            raise InputError("--doc-field, --grades and the labels' --columns go with --qrels")
+        return None
+    if isinstance(qrels, Judgments):
+        return qrels
+    return Judgments(qrels, asked, grade_words(labelling.get("grades")))
+
+
+def _composed(key: str) -> str:
+    return unicodedata.normalize("NFC", key)
+
+
+def _moved(
+    grades: dict[str, float], places: Mapping[str, Collection[str]], missing: str
+) -> dict[str, float]:
+    """A point that several of the documents lead to takes the best of their grades."""
+    pairs = ((point, g) for key, g in grades.items() for point in places.get(key, [missing + key]))
+    return dict(sorted(pairs))
 
 
 def _report(missing: list[str], judged: int, kind: str, where: str, option: str) -> None:

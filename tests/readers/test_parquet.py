@@ -32,7 +32,9 @@ def test_ids_in_the_index(tmp_path, index):
 
 
 def test_another_named_index_is_payload(tmp_path):
-    FRAME.set_index(pd.RangeIndex(10, 58, 2, name="sku")).to_parquet(tmp_path / "x.parquet")
+    FRAME.set_index(pd.RangeIndex(10, 58, 2, name="sku")).assign(id=range(24)).to_parquet(
+        tmp_path / "x.parquet"
+    )
     assert points(tmp_path / "x.parquet") == [(n, {"sku": 10 + 2 * n}) for n in range(24)]
 
 

@@ -1,6 +1,7 @@
 """The command line: arguments, progress and tables. Commands import the library when they run."""
 
 import io
+import logging
 import os
 import signal
 import sys
@@ -64,12 +65,22 @@ def _say(kind: str, message: object) -> None:
     print(f"{kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say("read", record.getMessage())
+
+
+_NOTES = _Notes()
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids may be any text, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", EigentrimWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    logging.getLogger("eigentrim.readers").addHandler(_NOTES)
+    logging.getLogger("eigentrim.readers").setLevel(logging.INFO)
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, _stop)
     try:

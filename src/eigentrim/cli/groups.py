@@ -22,6 +22,13 @@ class Queries:
     embed: Annotated[
         str | None, Option(metavar="MODEL", help="The model that embeds query texts.")
     ] = None
+    columns: Annotated[
+        str | None,
+        Option(
+            metavar="ROLE=NAME,...",
+            help="Columns, where in doubt: id, text (queries); query, doc, grade (labels).",
+        ),
+    ] = None
 
     def read(self) -> "LabeledQueries | None":
         if self.queries is None:
@@ -42,6 +49,12 @@ class Queries:
 @dataclass(frozen=True)
 class Labels(Queries):
     qrels: Annotated[Path | None, Option(help="Relevance labels, in any kind of table.")] = None
+    doc_field: Annotated[
+        str | None, Option(metavar="FIELD", help="The payload field that the labels name.")
+    ] = None
+    grades: Annotated[
+        str | None, Option(metavar="WORD=N,...", help="What the labels' words are worth.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,9 @@ class Reading:
     ids: Annotated[Path | None, Option(help="A file source's ids, in the order of its rows.")] = (
         None
     )
+    id_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of ids; none for row numbers.")
+    ] = None
     vector: Annotated[str | None, Option(help="The named vector, or column, to compress.")] = None
 
 

@@ -60,7 +60,8 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]
     if isinstance(given, str | Path):
         given = Transform.load(given)
     transform = given.transform if isinstance(given, Plan) else given
-    with closing(open_source(source, **reading)) as opened:
+    into = "faiss" if isinstance(target, str) and target.startswith("faiss:") else "qdrant"
+    with closing(open_source(source, into=into, **reading)) as opened:
         queries = bound(queries, opened)
         request = Request.of(queries, transform=transform and transform.fingerprint, **rest)
         destination = open_destination(target)

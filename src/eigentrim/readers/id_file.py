@@ -1,77 +1,88 @@
-"""Files of ids: one a line, or one column of a saved table."""
+"""Files of ids: one a line, or one column of a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eigentrim.errors import InputError
-from eigentrim.readers.text import (
-    DELIMITERS,
-    Row,
-    clean_ids,
-    column_of,
-    existing,
-    find_header,
-    read_text,
-    rows,
-)
+from eigentrim.ids import as_unsigned
+from eigentrim.readers import roles
+from eigentrim.readers.tables.objects import KEY, VALUE
+from eigentrim.readers.tables.opening import read_table
+from eigentrim.readers.tables.table import Expected, Table
+from eigentrim.readers.text import existing, kind_of, opened
 
-_QUERY = ("queryid", "queryids", "qid", "questionid", "topicid")
-_OTHER = ("id", "ids", "docid", "docids", "documentid", "corpusid", "pointid", "docno", "uuid")
-ID_COLUMNS = (*_OTHER, *_QUERY)
-QUERY_ID_COLUMNS = (*_QUERY, *_OTHER)
-_PLAIN = re.compile(r"[\w.:/\r\n-]*")
+_NAMES = (*roles.OWN_ID, *roles.DOCUMENT_ID, *roles.QUERY_ID, *roles.QUERY_TEXT, *roles.TEXT)
+_IDS = Expected(_NAMES, separators="\t")
+_WHOLE_ROW = re.compile(r"(\d+)[,;| ].+|([^\s,;|]+)[,;|].*\s.*")
 
 
-def read_ids(location: str | Path, count: int, names: Sequence[str] = ID_COLUMNS) -> list[str]:
-    """The ids of `count` vectors, in order. The count tells a header from an id."""
+def read_ids(
+    location: str | Path, count: int, choose: Callable[[Table], str | None] | None = None
+) -> list[str]:
+    """The ids of `count` vectors, in order. `choose` picks one of several named columns."""
     path = existing(location)
-    text = _saved_array(path) if path.suffix.lower() == ".npy" else read_text(path)
-    # Millions of plain ids should not cost a table row each.
-    words = text.split() if _PLAIN.fullmatch(text) else []
-    if len(words) == count and column_of(words[:1], names) is None:
-        return clean_ids(words, range(1, count + 1), path)
-    table = _column(text, path, count, names)
+    table = _from_array(path) if kind_of(path) == "npy" else read_table(path, _IDS)
+    names = list(table.columns) or [""]
+    if len(names) == 1:
+        name, table = names[0], _one_column(table, count)
+    elif table.headed:
+        name = (choose and choose(table)) or roles.id_column(table, None, needed=True) or ""
+    else:
+        name, table = _unnamed(table)
     if len(table) != count:
         raise InputError(
             f"{path} has {len(table):,} ids for {count:,} vectors; "
             "give one id a line, or a table with a column called id"
         )
-    return clean_ids([cells[0] for _, cells in table], [line for line, _ in table], path)
+    return roles.ids_in(table, name) if count else []
 
 
-def _saved_array(path: Path) -> str:
+def typed_ids(texts: list[str]) -> NDArray[Any]:
+    """Integers if every id is written as one; otherwise text, exactly as it stands."""
+    if all(as_unsigned(text) is not None for text in texts):
+        return np.fromiter(map(int, texts), np.uint64, len(texts))
+    return np.array(texts, dtype="T")
+
+
+def _from_array(path: Path) -> Table:
     try:
-        return "\n".join(np.load(path, mmap_mode="r").astype(str).ravel().tolist())
-    except (ValueError, EOFError, AttributeError) as error:
+        with opened(path) as file:
+            ids = np.lib.format.read_array(file).astype(str).ravel().tolist()
+    except (ValueError, MemoryError) as error:
         raise InputError(f"{path}: expected an array of integers or text, not pickled") from error
+    return Table(str(path), {"id": ids}, range(len(ids)), "row")
 
 
-def _column(text: str, path: Path, count: int, names: Sequence[str]) -> list[Row]:
-    if found := find_header(text, path, names):
-        header, body = found
-        at = column_of(header, names) or 0
-        named = [(line, cells[at : at + 1] or [""]) for line, cells in body]
-        # Further down a single column, "id" may be one of the ids.
-        if len(named) == count or len(header) > 1 or text.split(None, 1)[0] in header[0]:
-            return named
-    for delimiter in DELIMITERS[:3]:
-        first = next(rows(text, delimiter, path), (0, []))[1]
-        if first in (["0"], ["", "0"]):  # pandas names an unnamed column 0
-            table = [(line, cells[-1:]) for line, cells in rows(text, delimiter, path)]
-            if len(table) == count + 1:
-                return table[1:]
-        if len(first) == 2 and first[0] == "0":  # or saves no header, but its index all the same
-            table = list(rows(text, delimiter, path))
-            if [(len(cells), cells[0]) for _, cells in table] == [
-                (2, str(n)) for n in range(count)
-            ]:
-                return [(line, cells[1:]) for line, cells in table]
-    ends = {line.rstrip()[-1] for line in text.splitlines() if line.strip()}
-    table = list(rows(text, ends.pop() if ends in ({","}, {";"}) else "\t", path))
-    for line, cells in table:
-        if len(cells) > 1:
-            raise InputError(f"{path}, line {line}: more than one column, and none is called id")
+def _one_column(table: Table, count: int) -> Table:
+    """The count tells a header, and any title above it, from an id."""
+    if table.headed or not table.textual or not len(table):
+        return table
+    (cells,) = table.columns.values()
+    above = len(cells) - count
+    last = cells[above - 1] if 0 < above < 50 else None
+    wordy = last is not None and not re.search(r"\d", last) and re.search(r"\d", cells[-1])
+    if last is not None and (_IDS.count([last]) or wordy or (above, last) == (1, "0")):
+        return table.take(range(above, len(cells)))
+    if _IDS.count(cells[:1]):
+        return table.take(range(1, len(cells)))
+    rows = [_WHOLE_ROW.fullmatch(cell) for cell in cells[:200]]
+    if len({row[1] or row[2] for row in rows if row}) == len(rows) > 2:
+        raise table.error(0, "this looks like a row of a table; add a header with a column id")
     return table
+
+
+def _unnamed(table: Table) -> tuple[str, Table]:
+    """Row numbers beside ids, as pandas saves a series; or an object from one to the other."""
+    names = list(table.columns)
+    pairs = [names, names[::-1]] if names == [KEY, VALUE] else [names] if len(names) == 2 else []
+    for numbers, ids in pairs:
+        at = {str(number): row for row, number in enumerate(table.columns[numbers])}
+        order = [at.get(str(number), -1) for number in range(len(table))]
+        if -1 not in order and not roles.Values(table.columns[ids]).prose:
+            return ids, table.take(order)
+    raise table.error(0, "more than one column, and no header; call the column of ids id")

@@ -1,7 +1,6 @@
 """A Parquet file, or a folder of shards, with a list column of vectors."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -10,63 +9,77 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from eigentrim.arrays import Floats, Ints, as_floats, block_rows, require_dim
-from eigentrim.errors import InputError, some
-from eigentrim.readers.shards import named_ranges, partitions, require_one_order, shards_of
-from eigentrim.readers.text import column_of
-from eigentrim.readers.vectors import Block
-
-_VECTOR_COLUMNS = ("embedding", "embeddings", "vector", "vectors", "emb", "values")
-_UNNAMED_INDEX = "__index_level_"
+from eigentrim.arrays import Ints, as_floats, block_rows, require_dim
+from eigentrim.errors import InputError
+from eigentrim.readers import vectors
+from eigentrim.readers.shards import partitions, require_one_order
+from eigentrim.readers.tables.arrow import UNNAMED_INDEX, named_ranges, parquet_file, python_values
+from eigentrim.readers.tables.table import Table
+from eigentrim.readers.vectors import Block, Choose, between
 
 
 class ParquetFiles:
-    """Shards are read in name order. Columns other than the id and the vector are the payload."""
+    """Columns other than the id and the vector are the payload."""
 
-    def __init__(self, path: Path, column: str | None, id_names: Sequence[str]) -> None:
-        self._root = path.absolute()
-        self._paths, self._sizes = shards_of(self._root), []
+    def __init__(self, root: Path, paths: Sequence[Path], column: str | None) -> None:
+        self._root, self._paths = root.absolute(), [path.absolute() for path in paths]
+        self._sizes: list[int] = []
         for shard in self._paths:
-            with _opened(shard) as file:
-                schema = file.schema_arrow
-                column = _vector_column(schema, column, shard)
+            with parquet_file(shard) as file:
+                column = _vector_column(file.schema_arrow, column, shard)
                 self._sizes.append(file.metadata.num_rows)
         self._vector, self._not_payload = column, {column}
-        self._id = _id_column(schema, id_names)
-        if self._id is None:
-            require_one_order(self._paths)
         self.count = sum(self._sizes)
         if not self.count:
-            raise InputError(f"{path} holds no vectors")
-        with _opened(self._paths[int(np.flatnonzero(self._sizes)[0])]) as file:
-            self.dim = len(next(file.iter_batches(1, columns=[column]))[0][0].as_py() or ())
-        require_dim(self.dim, f"the first vector of {path}")
+            raise InputError(f"{root} holds no vectors")
+        self._first = self._paths[int(np.flatnonzero(self._sizes)[0])]
+        with parquet_file(self._first) as file:
+            lists = next(file.iter_batches(256, columns=[column]))[0]
+            self.dim = len(lists[0].as_py() or ())
+            require_dim(self.dim, f"the first vector of {root}")
+            vectors.require_coordinates(self._values(lists, np.arange(256), self._first), root)
 
-    def own_ids(self) -> NDArray[Any] | None:
-        if self._id is None:
+    def own_ids(self, choose: Choose) -> NDArray[Any] | None:
+        if (name := choose(self._head())) is None:
+            require_one_order(self._paths)
             return None
-        self._not_payload.add(self._id)  # under other ids, the column is data like any other
+        self._not_payload.add(name)  # under other ids, the column is data like any other
         parts = []
         for shard in self._paths:
-            with _opened(shard) as file:
-                if self._id in file.schema_arrow.names:
-                    batches = file.iter_batches(columns=[self._id])
-                    parts += [_as_ids(batch[0], f"{shard}: {self._id!r}") for batch in batches]
-                elif (ids := named_ranges(file.schema_arrow).get(self._id)) is not None:
+            with parquet_file(shard) as file:
+                if name in file.schema_arrow.names:
+                    batches = file.iter_batches(columns=[name])
+                    parts += [_as_ids(batch[0], f"{shard}: {name!r}") for batch in batches]
+                elif (ids := named_ranges(file.schema_arrow).get(name)) is not None:
                     parts.append(np.arange(ids.start, ids.stop, ids.step))
                 else:
-                    raise InputError(f"{shard} lacks the column {self._id!r} of the other shards")
-        if len({part.dtype for part in parts}) > 1:  # numpy would join them as floats
-            parts = [part.astype(object) for part in parts]
-        return np.concatenate(parts)
+                    raise InputError(f"{shard} lacks the column {name!r} of the other shards")
+        return vectors.joined_ids(parts)
+
+    def _head(self) -> Table:
+        """The first rows, in the columns that hold single values."""
+        columns: dict[str, list[Any]] = {}
+        size = 0
+        for shard in self._paths[self._paths.index(self._first) :]:
+            with parquet_file(shard) as file:
+                schema = file.schema_arrow
+                names = [f.name for f in schema if f.name != self._vector and not f.type.num_fields]
+                batch = next(file.iter_batches(vectors.HEAD_ROWS - size, columns=names), None)
+                rows = min(file.metadata.num_rows, vectors.HEAD_ROWS - size)
+                found = {name: list(ids[:rows]) for name, ids in named_ranges(schema).items()}
+                found |= python_values(batch).to_pydict() if batch else {}
+            for name, cells in found.items():
+                columns.setdefault(name, [None] * size).extend(cells)
+            if (size := size + rows) >= vectors.HEAD_ROWS:
+                break
+        return Table(str(self._root), columns, range(size), "row")
 
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
         offset = 0
         for shard, size in zip(self._paths, self._sizes, strict=True):
-            with _opened(shard) as file:
+            with parquet_file(shard) as file:
                 blocks = self._blocks_of(file, offset, rows, payloads, shard)
                 yield from self._completed(blocks, file, offset, shard) if payloads else blocks
             offset += size
@@ -77,18 +90,19 @@ class ParquetFiles:
         others = [
             name
             for name in (file.schema_arrow.names if payloads else [])
-            if name not in self._not_payload and not name.startswith(_UNNAMED_INDEX)
+            if name not in self._not_payload and not name.startswith(UNNAMED_INDEX)
         ]
         size = max(1, block_rows(self.dim) // 4)
         for group in range(file.num_row_groups):
             at, offset = offset, offset + file.metadata.row_group(group).num_rows
-            if not len(_between(rows, at, offset)):
+            if not len(between(rows, at, offset)):
                 continue
             for batch in file.iter_batches(size, [group], [self._vector, *others]):
-                if len(chosen := _between(rows, at, at + len(batch))):
+                if len(chosen := between(rows, at, at + len(batch))):
                     taken = batch if len(chosen) == len(batch) else batch.take(chosen - at)
-                    members = taken.select(others).to_pylist() if others else None
-                    yield Block(chosen, self._matrix(taken[self._vector], chosen, shard), members)
+                    members = python_values(taken.select(others)).to_pylist() if others else None
+                    values = self._values(taken[self._vector], chosen, shard)
+                    yield Block(chosen, as_floats(values, "vectors"), members)
                 at += len(batch)
 
     def _completed(
@@ -107,7 +121,7 @@ class ParquetFiles:
                 block = replace(block, payloads=payloads)
             yield block
 
-    def _matrix(self, lists: Any, rows: Ints, shard: Path) -> Floats:
+    def _values(self, lists: Any, rows: Ints, shard: Path) -> NDArray[Any]:
         lists = getattr(lists, "storage", lists)  # of a tensor column
         sizes = pc.list_value_length(lists).fill_null(0).to_numpy()
         if (odd := np.flatnonzero(sizes != self.dim)).size:
@@ -115,33 +129,7 @@ class ParquetFiles:
                 f"{shard}: the vector in row {rows[odd[0]]} has {sizes[odd[0]]} values, "
                 f"where the first has {self.dim}"
             )
-        values = lists.flatten().to_numpy(zero_copy_only=False)
-        return as_floats(values.reshape(-1, self.dim), "vectors")
-
-
-def _between(rows: Ints | range, start: int, end: int) -> Ints:
-    if isinstance(rows, range):
-        return np.arange(max(start, rows.start), min(end, rows.stop))
-    return rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)]
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        # A buffer size makes Arrow read a column page by page, not a whole row group at once.
-        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            yield file
-    except (pa.ArrowException, OSError, OverflowError) as error:
-        raise InputError(f"{path}: not a readable Parquet file ({error})") from error
-
-
-def _id_column(schema: Any, wanted: Sequence[str]) -> str | None:
-    """By its name; failing that, a data frame's index of text."""
-    names: list[str] = [*schema.names, *named_ranges(schema)]
-    if (at := column_of(names, wanted)) is not None:
-        return names[at]
-    indexes = [field for field in schema if field.name.startswith(_UNNAMED_INDEX)]
-    return indexes[0].name if len(indexes) == 1 and "string" in str(indexes[0].type) else None
+        return np.reshape(lists.flatten().to_numpy(zero_copy_only=False), (-1, self.dim))
 
 
 def _as_ids(ids: Any, what: str) -> NDArray[Any]:
@@ -156,15 +144,5 @@ def _vector_column(schema: Any, wanted: str | None, path: Path) -> str:
     types = {field.name: getattr(field.type, "storage_type", field.type) for field in schema}
     lists = {name: kind.value_type for name, kind in types.items() if hasattr(kind, "value_field")}
     floats = [name for name, kind in lists.items() if pa.types.is_floating(kind)]
-    numeric = floats + [name for name, kind in lists.items() if pa.types.is_integer(kind)]
-    if wanted is None:
-        choices = floats or numeric
-        named = [name for name in choices if name.lower() in _VECTOR_COLUMNS]
-        if len(named or choices) == 1:
-            return str((named or choices)[0])
-    elif wanted in numeric:
-        return wanted
-    raise InputError(
-        f"{path}: choose the vector column with --vector; "
-        f"its lists of numbers are: {some(numeric) or 'none'}"
-    )
+    integers = [name for name, kind in lists.items() if pa.types.is_integer(kind)]
+    return vectors.vector_column(floats, integers, wanted, path)

@@ -1,61 +1,90 @@
-"""Files of query texts: JSON, JSON Lines, a table, or one query a line."""
+"""Files of query texts: a table, TREC topics, or one query a line."""
 
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from html import unescape
 from pathlib import Path
-from typing import Any
 
 from eigentrim.errors import InputError
-from eigentrim.readers import text as texts
-from eigentrim.readers.id_file import QUERY_ID_COLUMNS
-from eigentrim.readers.qrels.objects import parse_json
+from eigentrim.readers import roles
+from eigentrim.readers.tables.objects import KEY
+from eigentrim.readers.tables.opening import read_table
+from eigentrim.readers.tables.table import Expected, Table, is_blank
+from eigentrim.readers.text import existing, kind_of, note, read_text
 
-_TEXT = ("text", "querytext", "query", "question")
-_COLUMNS = (QUERY_ID_COLUMNS, _TEXT)
-
-
-def read_query_texts(location: str | Path) -> tuple[list[str] | None, list[str]]:
-    """The ids, if the file has them, and the texts."""
-    path = texts.existing(location)
-    content = texts.read_text(path)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        table = _from_json(parse_json(content, path))
-    elif found := texts.find_header(content, path, *_COLUMNS, strict=True):
-        table = [(line, _named_cells(found[0], cells)) for line, cells in found[1]]
-    elif path.suffix.lower() == ".csv":
-        raise InputError(f"{path}: name the columns query_id and text")
-    else:
-        table = _from_lines(content)
-    if all(len(cells) == 1 for _, cells in table):
-        return None, [cells[0] for _, cells in table]
-    for line, cells in table:
-        if len(cells) != 2:
-            raise InputError(
-                f"{path}, line {line}: expected an id and a text, in quotes if it has a separator"
-            )
-    ids = texts.clean_ids([cells[0] for _, cells in table], [line for line, _ in table], path)
-    return ids, [cells[1] for _, cells in table]
+_TEXT = (*roles.QUERY_TEXT, "text", "title")
+_NAMES = (*_TEXT, *roles.QUERY_ID, *roles.OWN_ID, *roles.DOCUMENT_ID)
+_TEXTS = Expected(_NAMES, members=("queries",), separators="\t", prose=True)
+_NUMBERED = re.compile(r"([\w.-]*\d[\w-]*)(\s*[:,;|]|[.)]? )\s*(.+)")
+_TOPIC = re.compile(r"<top(?:ic)?\b", re.I)
+_TOPIC_ID = re.compile(r'<num>\s*(?:Number:)?\s*([^\s<]+)|\b(?:number|id)="([^"]+)"', re.I)
+_TOPIC_TEXT = re.compile(r"<(?:title|query)>\s*(?:Topic:)?([^<]+)", re.I)
 
 
-def _named_cells(header: list[str], cells: list[Any]) -> list[str]:
-    """The id and the text; nothing if either is missing, or if a text has spilled over."""
-    at = [texts.column_of(header, names) for names in _COLUMNS]
-    chosen = [cells[i] if i < len(cells) else None for i in at if i is not None]
-    usable = at[1] is not None and len(cells) <= len(header) and None not in chosen
-    return list(map(str, chosen)) if usable else []
+def read_query_texts(
+    location: str | Path, asked: Mapping[str, str], judged: Collection[str]
+) -> tuple[list[str] | None, list[str]]:
+    """The ids, if the file has them, and the texts. `judged` are the ids that the labels use."""
+    path = existing(location)
+    table = _topics(path) or read_table(path, _TEXTS)
+    if not len(table):
+        raise InputError(f"{path}: there are no queries")
+    if not table.headed and "text" not in asked:
+        table = _with_names(table)
+    own = roles.query_id_column(table, asked.get("id"), judged)
+    if own is None and table.unit == KEY and "id" not in asked:
+        own = KEY
+    name = table.column(asked["text"]) if "text" in asked else _text_column(table, own)
+    if len(table.columns) > 1 + bool(own):
+        note(f"{path}: texts from {name!r}, ids from {repr(own) if own else 'row numbers'}")
+    for row, text in enumerate(table.columns[name]):
+        if is_blank(text) or not isinstance(text, str | int):
+            raise table.error(row, f"expected a query's text in {name!r}")
+    texts = list(map(str, table.columns[name]))
+    if own is None:
+        return None, texts
+    # A table of judgments repeats each query.
+    pairs = dict.fromkeys(zip(roles.ids_in(table, own), texts, strict=True))
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _from_lines(content: str) -> list[texts.Row]:
-    lines = [(n, row.strip()) for n, row in enumerate(content.split("\n"), 1) if row.strip()]
-    headed = len(lines) > 1 and lines[0][1].lower() in _TEXT
-    return [(line, row.split("\t", 1)) for line, row in lines[headed:]]
+def _text_column(table: Table, own: str | None) -> str:
+    columns = {name: roles.Values(c) for name, c in table.columns.items() if name != own}
+    named = [name for name in table.named(_TEXT) if name != own]
+    worded = [name for name in named if not columns[name].integers] or named
+    prose = [name for name, values in columns.items() if values.prose] or list(columns)
+    return roles.only(table, worded[:1] or prose, "the queries' texts", "--columns text=NAME")
 
 
-def _from_json(value: Any) -> list[texts.Row]:
-    """Records, texts, or one object from id to text."""
-    if isinstance(value, dict) and texts.column_of(list(value), _TEXT) is None:
-        value = [{"id": key, "text": text} for key, text in value.items()]
-    table = []
-    for number, item in enumerate(value if isinstance(value, list) else [value], 1):
-        record = item if isinstance(item, dict) else {"text": item}
-        cells = [None if isinstance(cell, dict | list) else cell for cell in record.values()]
-        table.append((number, _named_cells(list(record), cells)))
-    return table
+def _with_names(table: Table) -> Table:
+    """Without a header there are texts, or ids and texts."""
+    columns = list(table.columns.values())
+    if len(columns) == 1 and table.textual:
+        if len(table) > 1 and _TEXTS.count(columns[0][:1]):
+            return replace(table, columns={"text": columns[0]}).take(range(1, len(table)))
+        numbered = [found for text in columns[0] if (found := _NUMBERED.fullmatch(text))]
+        if len({found[1] for found in numbered}) == len(table) > 1:
+            if all(found[2] != " " for found in numbered):
+                columns = [[found[part] for found in numbered] for part in (1, 3)]
+            elif len(table) > 4:
+                raise table.error(0, "put a tab after each id; if these are none, add a line query")
+    if len(columns) > 2 or (len(columns) == 2 and table.textual and roles.Values(columns[0]).prose):
+        raise table.error(0, "expected an id and a text; add a header with query_id and text")
+    return replace(table, columns=dict(zip(("id", "text")[-len(columns) :], columns, strict=True)))
+
+
+def _topics(path: Path) -> Table | None:
+    """TREC's topics, of which the titles are the queries."""
+    if kind_of(path) != "text" or not (text := read_text(path)).lstrip().startswith("<"):
+        return None
+    ids, titles = [], []
+    for number, topic in enumerate(_TOPIC.split(text)[1:], 1):
+        name, title = _TOPIC_ID.search(topic), _TOPIC_TEXT.search(topic)
+        if not name or not title:
+            raise InputError(f"{path}, TREC topic {number}: expected a number and a title")
+        ids.append(re.sub(r"^0+(?=\d+$)", "", name[1] or name[2]))  # judgments drop the zeros
+        titles.append(unescape(" ".join(title[1].split())))
+    if not ids and text.rstrip().endswith(">"):
+        raise InputError(f"{path} is XML or HTML, but not TREC topics; save the queries as CSV")
+    return Table(str(path), {"id": ids, "text": titles}, ids, "topic")

@@ -1,22 +1,36 @@
-"""Text files, and the tables that spreadsheets and data frames save into them."""
+"""Opening a file: what kind it is, gzipped or not, and its text."""
 
-import csv
+import gzip
 import io
+import logging
 import re
-from collections.abc import Iterator, Sequence
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import IO, cast
 
 from eigentrim.errors import InputError
 
-MAX_TEXT_BYTES = 4 << 30
-DELIMITERS = "\t;,| "
-_HEADER_WITHIN = 50
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_FLOAT = re.compile(r"\d+[.,]0+|\d\.\d{18}e\+\d\d")  # as pandas and numpy save them
+MAX_HELD_BYTES = 4 << 30
+_PIECE = 16 << 20
+_KINDS = {
+    "npy": rb"\x93NUMPY",
+    "parquet": rb"PAR1[^\t\n\r -~]",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "zip": rb"PK\x03\x04",
+    "HDF5": rb"\x89HDF",
+    "pickle": rb"\x80[\x02-\x05]",
+    "SQLite": rb"SQLite format 3\0",
+    "Arrow": rb"ARROW1\0|\xff{4}",
+    # Four letters for the kind of index, then its dimension as an int32.
+    "faiss": rb"I[\w*]{3}..\0\0",
+}
 
-Row = tuple[int, list[str]]
-"""A line number and that line's cells."""
+note = logging.getLogger("eigentrim.readers").info
+"""Says what was read as what, wherever there was a choice."""
 
 
 def existing(path: str | Path) -> Path:
@@ -26,77 +40,68 @@ def existing(path: str | Path) -> Path:
     return found
 
 
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    if not path.is_file():
+        raise InputError(f"{path}: expected a file")
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield cast(IO[bytes], file)
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged or cut short ({error})") from error
+
+
+def kind_of(path: Path) -> str:
+    """A binary format, by the first bytes; otherwise "text"."""
+    with opened(path) as file:
+        start = file.read(16)
+        kind = next((k for k, magic in _KINDS.items() if re.match(magic, start, re.S)), "text")
+        if kind != "zip":
+            return kind
+        names = zipfile.ZipFile(file).namelist()
+    if any(name.startswith("xl/") or name == "content.xml" for name in names):
+        return "workbook"
+    return "npz" if all(name.endswith(".npy") for name in names) else kind
+
+
+def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        if path.stat().st_size <= MAX_HELD_BYTES:
+            pieces = list(islice(iter(lambda: file.read(_PIECE), b""), MAX_HELD_BYTES // _PIECE))
+            if not file.read(1):
+                return b"".join(pieces)
+    raise InputError(f"{path} is held in memory, so it may have at most {MAX_HELD_BYTES >> 30} GiB")
+
+
 def read_text(path: Path) -> str:
     from bs4.dammit import UnicodeDammit
 
-    if not path.is_file() or path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path}: expected a text file of at most {MAX_TEXT_BYTES >> 30} GiB")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path}: not a text file; save it as CSV in UTF-8")
+    # Latin-1 takes any bytes, so no detector that happens to be installed is ever asked.
+    encodings = ["utf-8", "cp1252", "latin-1"]
+    text = UnicodeDammit(read_bytes(path), user_encodings=encodings).unicode_markup or ""
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}, line {line}: a NUL byte; save the file as text in UTF-8")
     return text
 
 
-def plain_name(cell: object) -> str:
-    """A column name without its case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", str(cell).lower())
-
-
-def column_of(header: Sequence[object], names: Sequence[str]) -> int | None:
-    """The column called by the earliest of `names` that the header has."""
-    plain = [plain_name(cell) for cell in header]
-    return next((plain.index(name) for name in names if name in plain), None)
-
-
-def rows(text: str, delimiter: str, origin: object, strict: bool = False) -> Iterator[Row]:
-    """The rows that hold something, with cells stripped. A space stands for any white space."""
-    lines = io.StringIO(text.replace("\t", " ") if delimiter == " " else text, newline=None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{origin}, line {reader.line_num}: {error}; check the quotes") from error
-
-
-def find_header(
-    text: str, origin: object, *wanted: Sequence[str], strict: bool = False
-) -> tuple[list[str], Iterator[Row]] | None:
-    """The first row that names one column of each `wanted` kind, and the rows below it.
-
-    `strict` refuses stray quotes, which would change free text or swallow rows.
-    """
-    for delimiter in DELIMITERS:
-        table = rows(text, delimiter, origin)
-        for line, cells in islice(table, _HEADER_WITHIN):
-            whole_line = len(cells) == 1 and any(other in cells[0] for other in DELIMITERS[:-1])
-            if not whole_line and all(column_of(cells, names) is not None for names in wanted):
-                # A title such as "query and document labels" also splits into column names.
-                below = next(table, None)
-                if below is not None and (delimiter != " " or len(below[1]) == len(cells)):
-                    return cells, (r for r in rows(text, delimiter, origin, strict) if r[0] > line)
-                break
-    return None
-
-
-def clean_ids(cells: list[str], lines: Sequence[int], origin: object) -> list[str]:
-    """Undo what a data frame does to a column of integers, and refuse what Excel does."""
-    for line, cell in zip(lines, cells, strict=True):
-        if not cell:
-            raise InputError(f"{origin}, line {line}: an id is empty")
-        if "E+" in cell and _ROUNDED.fullmatch(cell):
-            raise InputError(
-                f"{origin}, line {line}: a spreadsheet rounded the id {cell!r}; "
-                "format the column as text and enter the ids again"
-            )
-    if not all(_FLOAT.fullmatch(cell) for cell in cells):
-        return cells
-    numbers = [float(cell.replace(",", ".")) for cell in cells]
-    for line, cell, number in zip(lines, cells, numbers, strict=True):
-        if number >= 2**53 or not number.is_integer():
-            raise InputError(f"{origin}, line {line}: the id {cell} was rounded to a float")
-    return [str(int(number)) for number in numbers]
+def lines_of(path: Path, streamed: bool = False) -> Iterator[str]:
+    """A large file that is `streamed` is never held whole, and must be in UTF-8."""
+    with opened(path) as file:
+        if not streamed or len(file.read(_PIECE)) < _PIECE:
+            yield from io.StringIO(read_text(path), newline=None)
+            return
+        file.seek(0)
+        try:
+            yield from io.TextIOWrapper(file, "utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path}: a file this large must be saved in UTF-8") from error

@@ -1,7 +1,7 @@
-"""Vector files, read a block at a time: .npy, .fvecs and Parquet."""
+"""Matrices of vectors, read a block at a time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,9 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigentrim.arrays import Floats, Ints, as_floats, block_rows, require_dim
-from eigentrim.errors import InputError
-from eigentrim.readers.id_file import ID_COLUMNS
-from eigentrim.readers.text import existing
+from eigentrim.errors import InputError, some
+from eigentrim.readers.shards import require_one_order
+from eigentrim.readers.tables.table import Table
+
+Choose = Callable[[Table], str | None]
+"""Given a table's first rows, names its column of ids if it has one."""
+
+VECTOR_NAMES = ("embedding", "embeddings", "vector", "vectors", "emb", "values")
+HEAD_ROWS = 8192
+_BIT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class VectorFile(Protocol):
     count: int
     dim: int
 
-    def own_ids(self) -> NDArray[Any] | None:
+    def own_ids(self, choose: Choose) -> NDArray[Any] | None:
         """The ids stored beside the vectors, if the format has any."""
 
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
@@ -43,9 +50,10 @@ class MatrixFile:
             )
         self.count, self.dim = matrix.shape
         require_dim(self.dim, name)
+        require_coordinates(matrix[:_BIT_ROWS], name)
         self._matrix = matrix
 
-    def own_ids(self) -> None:
+    def own_ids(self, choose: Choose) -> NDArray[Any] | None:
         return None
 
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
@@ -110,19 +118,69 @@ class FvecsFile(_MappedFile):
         return records[:, 1:]
 
 
-def open_vectors(
-    location: str | Path, column: str | None = None, id_names: Sequence[str] = ID_COLUMNS
-) -> VectorFile:
-    path = existing(location)
-    suffix = path.suffix.lower()
-    if path.is_dir() or suffix in (".parquet", ".pq"):
-        from eigentrim.readers.parquet import ParquetFiles
+class Stacked:
+    """Several files, one below the other."""
 
-        return ParquetFiles(path, column, id_names)
-    if suffix == ".npy":
-        return NpyFile(path)
-    if suffix == ".fvecs":
-        return FvecsFile(path)
+    def __init__(self, files: Sequence[VectorFile], paths: Sequence[Path]) -> None:
+        self._files, self._paths = files, paths
+        self.count, self.dim = sum(file.count for file in files), files[0].dim
+        for file, path in zip(files, paths, strict=True):
+            if file.dim != self.dim:
+                raise InputError(f"{path} has {file.dim} dimensions, but {paths[0]} {self.dim}")
+
+    def own_ids(self, choose: Choose) -> NDArray[Any] | None:
+        parts = [ids for file in self._files if (ids := file.own_ids(choose)) is not None]
+        if not parts:
+            require_one_order(self._paths)
+        return joined_ids(parts) if parts else None
+
+    def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
+        offset = 0
+        for file in self._files:
+            for block in file.blocks(between(rows, offset, offset + file.count) - offset, payloads):
+                yield replace(block, rows=block.rows + offset)
+            offset += file.count
+
+
+def between(rows: Ints | range, start: int, end: int) -> Ints:
+    if isinstance(rows, range):
+        return np.arange(max(start, rows.start), min(end, rows.stop))
+    return rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)]
+
+
+def joined_ids(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    if len({part.dtype for part in parts}) > 1:  # numpy would join them as floats
+        parts = [part.astype(object) for part in parts]
+    return np.concatenate(parts)
+
+
+def vector_column(floats: list[str], integers: list[str], asked: str | None, path: Path) -> str:
+    """Of the columns that hold lists of numbers, the one to compress."""
+    if asked is None:
+        choices = floats or integers
+        named = [name for name in choices if name.lower() in VECTOR_NAMES]
+        if len(named or choices) == 1:
+            return (named or choices)[0]
+    elif asked in floats + integers:
+        return asked
+    if not floats + integers:
+        raise InputError(f"{path} has no column of vectors; query texts need --embed")
     raise InputError(
-        f"{path}: vectors are read from .npy, .fvecs or .parquet files; query texts need --embed"
+        f"{path}: choose the vector column with --vector; "
+        f"its lists of numbers are: {some(floats + integers)}"
     )
+
+
+def require_coordinates(first: NDArray[Any], name: object) -> None:
+    """A quantised coordinate is seldom extreme, which ties its top two bits; packing does not."""
+    if first.dtype.kind not in "iu" or first.size < 2048 or len(first) < 32:
+        return
+    if not 128 <= int(first.max()) - int(first.min()) < 256:
+        return
+    top, second, low = (first.astype(int) >> bit & 1 for bit in (7, 6, 0))
+    tie = np.abs((top * second).mean(axis=0) - top.mean(axis=0) * second.mean(axis=0)).mean()
+    if top.var(axis=0).mean() > 0.8 * low.var(axis=0).mean() > 5 * tie:
+        raise InputError(
+            f"{name}: these bytes look like packed bits, not coordinates; give the original "
+            "vectors, or numpy.unpackbits(x, axis=1). If they are coordinates, save them as floats"
+        )

@@ -30,7 +30,7 @@ class FileSource:
     def __init__(self, file: VectorFile, metric: Metric, ids: NDArray[Any] | None = None) -> None:
         self._file, self.metric = file, metric
         self.dim, self.count = file.dim, file.count
-        self._ids = file.own_ids() if ids is None else ids
+        self._ids = ids
         if self._ids is not None:
             if len(self._ids) != self.count:
                 raise InputError(f"there are {len(self._ids):,} ids for {self.count:,} vectors")
@@ -63,10 +63,23 @@ class FileSource:
     def fetch(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False
     ) -> Iterator[Batch]:
+        return self._batches(self._rows_of(ids), full)
+
+    def existing(self, ids: Sequence[PointId]) -> list[PointId]:
+        rows = self._rows_of(ids)
+        return list((rows if self._ids is None else self._ids[rows]).tolist())
+
+    def _rows_of(self, ids: Sequence[PointId]) -> Ints:
         keys = {key_of(point_id) for point_id in ids}
         if self._ids is None:
             numbers = (as_unsigned(key) for key in keys)
             rows = sorted(row for row in numbers if row is not None and row < self.count)
+        elif self._ids.dtype.kind in "iu":
+            limits = np.iinfo(self._ids.dtype)
+            signed = ((as_unsigned(key.removeprefix("-")), key[:1] == "-") for key in keys)
+            wanted = [-n if negative else n for n, negative in signed if n is not None]
+            held = np.array([n for n in wanted if limits.min <= n <= limits.max], self._ids.dtype)
+            return np.flatnonzero(np.isin(self._ids, held))
         else:
             rows = [
                 row
@@ -74,7 +87,7 @@ class FileSource:
                 for row, point_id in enumerate(self._ids[at : at + _ID_BLOCK].tolist(), at)
                 if key_of(point_id) in keys
             ]
-        return self._batches(np.array(rows, np.int64), full)
+        return np.array(rows, np.int64)
 
     def settle(self) -> None:
         """A file holds still."""
@@ -90,13 +103,6 @@ class FileSource:
             ids = (block.rows if self._ids is None else self._ids[block.rows]).tolist()
             payloads = block.payloads and list(map(as_json_values, block.payloads, ids))
             yield Batch(ids, block.vectors, payloads)
-
-
-def ids_from_text(lines: list[str]) -> NDArray[Any]:
-    """Integers if every line is written as one; otherwise text, exactly as it stands."""
-    if all(as_unsigned(line) is not None for line in lines):
-        return np.fromiter(map(int, lines), np.uint64, len(lines))
-    return np.array(lines, dtype="T")
 
 
 def ids_from_values(values: Any) -> NDArray[Any]:

@@ -7,16 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import unquote, urlsplit
 
-import numpy as np
-
-from eigentrim.arrays import as_floats
 from eigentrim.errors import InputError
-from eigentrim.readers.id_file import read_ids
-from eigentrim.readers.text import existing
-from eigentrim.readers.vectors import MatrixFile, VectorFile, open_vectors
 from eigentrim.scores import Metric
 from eigentrim.stores.codecs import Codecs
-from eigentrim.stores.files import FileSource, ids_from_text, ids_from_values
+from eigentrim.stores.local import open_local, require_faiss
 from eigentrim.stores.patience import PATIENCE
 from eigentrim.stores.protocols.copying import Destination
 from eigentrim.stores.protocols.sources import Source
@@ -45,9 +39,11 @@ class Reading(TypedDict, total=False):
     """How a source is read. Every function that takes a source passes these on."""
 
     ids: Any
-    """For a file or an array: a list of ids, or a file with one a line."""
+    """For a file or an array: a list of ids, or a file of them."""
+    id_column: str | None
+    """The column that holds the ids, in the source or in `ids`; "none" for row numbers."""
     vector: str | None
-    """A Qdrant collection's named vector, or a Parquet file's column."""
+    """A Qdrant collection's named vector, or a table's column."""
     metric: str | None
 
 
@@ -72,8 +68,15 @@ def paired(source: Any, target: Any, grpc_port: int | None) -> tuple[Any, Any]:
 
 
 def open_source(
-    location: Any, *, ids: Any = None, vector: str | None = None, metric: str | None = None
+    location: Any,
+    *,
+    ids: Any = None,
+    id_column: str | None = None,
+    vector: str | None = None,
+    metric: str | None = None,
+    into: str | None = None,
 ) -> Source:
+    """`into` is the kind of store that the points are for, where that shapes their ids."""
     if metric is not None and metric.lower() not in _METRICS:
         raise InputError(f"the metric {metric!r} is not supported; use cosine, dot or euclid")
     chosen = None if metric is None else _METRICS[metric.lower()]
@@ -83,36 +86,20 @@ def open_source(
         connection, name = qdrant
         try:
             source = QdrantSource(connection, connection.real_name(name), vector)
-            if ids is not None or chosen not in (None, source.metric):
+            if ids is not None or id_column or chosen not in (None, source.metric):
                 raise InputError("a Qdrant collection has its own ids and metric; leave them out")
         except BaseException:
             connection.close()
             raise
         return source
-    file = _file(location, vector)
-    if isinstance(ids, str | Path):
-        ids = ids_from_text(read_ids(ids, file.count))
-    elif ids is not None:
-        ids = ids_from_values(ids)
-    return FileSource(file, chosen or getattr(file, "metric", "cosine"), ids)
-
-
-def _file(location: Any, vector: str | None) -> VectorFile:
     if isinstance(location, str) and location.startswith("faiss:"):
         raise InputError(f"{location} is already compressed; give the original vectors")
-    is_path = isinstance(location, str | Path)
-    if hasattr(location, "ntotal") or (is_path and Path(location).suffix in (".faiss", ".index")):
-        from eigentrim.stores.faiss.source import IndexFile
-
-        return IndexFile(existing(location) if is_path else location)
-    if is_path:
-        return open_vectors(location, vector)
-    plain = isinstance(location, np.ndarray) and location.dtype != object
-    return MatrixFile(location if plain else as_floats(location, "vectors"), "the array")
+    return open_local(location, ids, id_column, vector, chosen, into)
 
 
 def open_destination(location: Any) -> Destination:
     if isinstance(location, str) and location.startswith("faiss:") and location != "faiss:":
+        require_faiss()
         from eigentrim.stores.faiss.destination import FaissDestination
 
         return FaissDestination(Path(location.removeprefix("faiss:")))
@@ -128,6 +115,7 @@ def open_destination(location: Any) -> Destination:
 
 def codecs_of(store: str) -> Codecs:
     if store == "faiss":
+        require_faiss()
         from eigentrim.stores.faiss import codecs as in_faiss
 
         return in_faiss.CODECS

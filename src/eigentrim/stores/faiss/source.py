@@ -1,5 +1,6 @@
 """A FAISS index file as a source of vectors: flat, HNSW or IVF, with its own ids."""
 
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 
 from eigentrim.arrays import Floats, Ints, block_rows, require_dim
 from eigentrim.errors import InputError, warn
-from eigentrim.readers.vectors import Block
+from eigentrim.readers import scratch
+from eigentrim.readers.text import opened
+from eigentrim.readers.vectors import Block, Choose
 from eigentrim.scores import Metric
 from eigentrim.stores.faiss import fastscan
-from eigentrim.stores.faiss.files import read_index
 
 _METRICS: dict[int, Metric] = {faiss.METRIC_INNER_PRODUCT: "dot", faiss.METRIC_L2: "euclid"}
 _UNDO_TOLERANCE = 1e-3
@@ -24,7 +26,8 @@ class IndexFile:
         self._name = path = given if isinstance(given, Path) else "the index"
         self._given = given.absolute() if isinstance(given, Path) else given
         self._stamp = self._stamp_now()
-        index = read_index(given, mapped=True) if isinstance(given, Path) else given
+        self._mapping: mmap.mmap | None = None
+        index = self._read(given) if isinstance(given, Path) else given
         self._whole = index  # it owns every part that is unwrapped below
         if not isinstance(index, faiss.Index) or index.metric_type not in _METRICS:
             raise InputError(
@@ -53,6 +56,27 @@ class IndexFile:
                 "approximations; compress the original vectors if you still have them"
             )
 
+    def _read(self, path: Path) -> Any:
+        """Maps a private copy: saving over a file that is mapped would kill the process."""
+        try:
+            with opened(path) as file, scratch.copied(file) as copy:
+                self._mapping = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+            self._require_unchanged()
+            self._bytes = data = np.frombuffer(self._mapping, np.uint8)
+            reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(data), data.size)
+            binary = data[:2].tobytes() == b"IB"
+            return None if binary else faiss.read_index(reader, faiss.IO_FLAG_READ_ONLY)
+        except InputError:
+            raise
+        except (RuntimeError, MemoryError, ValueError) as error:
+            raise InputError(
+                f"{path} is not a readable FAISS index; it may be cut short, or lack its .ivfdata"
+            ) from error
+
+    def _require_unchanged(self) -> None:
+        if self._stamp_now() != self._stamp:
+            raise InputError(f"{self._name} changed while it was being read; use a copy")
+
     def _reads_back(self) -> bool:
         try:
             next(self.blocks(range(min(1, self.count))), None)
@@ -64,11 +88,12 @@ class IndexFile:
         return InputError(f"{self._name}: {cause}; export the original vectors to .npy")
 
     def _stamp_now(self) -> tuple[int, int] | None:
-        status = self._given.stat() if isinstance(self._given, Path) else None
-        return status and (status.st_size, status.st_mtime_ns)
+        return scratch.stamp_of(self._given) if isinstance(self._given, Path) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return IndexFile, (self._given,)
+        if self._stamp is None:
+            return IndexFile, (self._given,)
+        return scratch.reopened, (IndexFile, self._stamp, self._given)
 
     def _unwrap(self, index: Any) -> Any:
         while True:
@@ -88,7 +113,7 @@ class IndexFile:
             else:
                 return fastscan.decodable(index)
 
-    def own_ids(self) -> Ints | None:
+    def own_ids(self, choose: Choose) -> Ints | None:
         if self._list_ends is None:
             return self._id_map
         lists = self._index.invlists
@@ -107,10 +132,11 @@ class IndexFile:
     def blocks(self, rows: Ints | range, payloads: bool = False) -> Iterator[Block]:
         step = block_rows(self.dim)
         for start in range(0, len(rows), step):
-            if self._stamp_now() != self._stamp:  # it is mapped, so reading on could crash
-                raise InputError(f"{self._name} changed while it was being read; use a copy")
+            self._require_unchanged()
             chosen = np.asarray(rows[start : start + step], np.int64)
             vectors = self._vectors(chosen)
+            if self._mapping and hasattr(mmap, "MADV_DONTNEED"):
+                self._mapping.madvise(mmap.MADV_DONTNEED)  # the pages just read leave memory
             for stage in reversed(self._stages):
                 vectors = stage.reverse_transform(vectors)
             yield Block(chosen, vectors)

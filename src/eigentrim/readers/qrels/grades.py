@@ -1,0 +1,134 @@
+"""Grades: numbers, words or ticks; and the things that only look like grades."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from eigentrim.errors import InputError, some
+from eigentrim.readers.roles import Values
+from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
+
+SURE_NAMES = (
+    *("relevance", "rel", "grade", "label", "judgment", "judgement", "rating", "gain", "relevant"),
+    *("isrelevant", "relevancescore", "relevancegrade", "relevancelabel", "assessment", "verdict"),
+)
+NAMES = (*SURE_NAMES, "score")
+_TICKS = dict.fromkeys("x✓✔☑✅√+*", 1.0)
+_SCALES: Sequence[dict[str, float]] = (
+    _TICKS,
+    {
+        **dict.fromkeys(("true", "yes", "y", "1", "positive", "relevant", *"✓✔☑✅√+"), 1),
+        **dict.fromkeys(("false", "no", "n", "0", "negative", "irrelevant", *"x✗✘☐❌×-"), 0),
+    },
+    {"exact": 2, "partial": 1, "irrelevant": 0},  # WANDS
+    {"e": 1, "s": 0.1, "c": 0.01, "i": 0},  # Amazon's ESCI, with the gains of its paper
+    {"exact": 1, "substitute": 0.1, "complement": 0.01, "irrelevant": 0},
+    {"highlyrelevant": 3, "relevant": 2, "partiallyrelevant": 1, "irrelevant": 0},
+    {"perfect": 4, "excellent": 3, "good": 2, "fair": 1, "bad": 0, "poor": 0},
+)
+_MOST_GRADES = 101
+_MOST_VERDICTS = 20
+
+
+def is_grade_name(name: str) -> bool:
+    words = words_of(name)
+    qualified = words[-1:] and words[-1] in SURE_NAMES[:7] and words[0] not in ("not", "non")
+    return plain(name) in NAMES or bool(qualified)
+
+
+def as_number(cell: object) -> float | None:
+    if isinstance(cell, bool):
+        return float(cell)
+    try:
+        number = float(str(cell).replace("−", "-").replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _word(cell: object) -> str:
+    word = re.sub(r"(?<=\w)[\s_-]+|\ufe0f", "", unicodedata.normalize("NFKC", str(cell)).lower())
+    return re.sub(r"^no[tn]relevant$", "irrelevant", word.strip())
+
+
+def grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float | None]:
+    """None stands for a row that nobody has rated. Beside ticks, a blank is a verdict."""
+    cells = table.columns[name]
+    try:
+        distinct = [cell for cell in dict.fromkeys(cells) if not is_blank(cell)]
+    except TypeError:
+        row = next(row for row, cell in enumerate(cells) if isinstance(cell, dict | list))
+        raise table.error(row, f"the grade {some([cells[row]])} is not a number") from None
+    grades = {cell: as_number(cell) for cell in distinct}
+    if not given and None not in grades.values():
+        return list(map(grades.get, cells))
+    words = {cell: _word(cell) for cell in distinct}
+    own = {_word(word): grade for word, grade in given.items()}
+    scale = own or next((s for s in _SCALES if s.keys() >= set(words.values())), {})
+    grades = {cell: scale.get(words[cell], grade) for cell, grade in grades.items()}
+    if unknown := [cell for cell, grade in grades.items() if grade is None]:
+        raise table.error(
+            cells.index(unknown[0]),
+            f"the grade {some(unknown[:1])} in {name!r} is not a number; fix it, or say what "
+            f"{some(unknown, 9)} are worth, as in --grades 'good=1,off topic=0'",
+        )
+    blank = 0.0 if all(grades.values()) and len(grades) == 1 else None
+    return [grades.get(cell, blank) for cell in cells]
+
+
+def is_scale(cells: Iterable[Any]) -> bool:
+    """Whether these words say by themselves how relevant something is, as yes and no do not."""
+    words = {_word(cell) for cell in set(map(str, cells)) - {"", "None"}}
+    return len(words) > 1 and "irrelevant" in words and any(s.keys() >= words for s in _SCALES)
+
+
+def may_be_grades(table: Table, name: str, query: str, document: str) -> bool:
+    """Numbers, or a few words, that are not just something about each query or document."""
+    cells, values = list(map(str, table.columns[name])), Values(table.columns[name])
+    if not values.distinct or (values.counter and len(table) > 2):
+        return False
+    for key in (query, document):
+        keys = table.columns[key]
+        groups = len(set(keys))
+        if len(set(zip(keys, cells, strict=True))) == groups:
+            own_text = groups == values.distinct and as_number(cells[0]) is None
+            if own_text or 2 * groups <= len(table):
+                return False
+    if any(as_number(cell) is not None for cell in cells[:1000]) and not values.prose:
+        return True
+    return 2 <= values.distinct <= max(_MOST_VERDICTS, len(table) // 20)
+
+
+def are_ranks(queries: Sequence[str], cells: Sequence[float | None]) -> bool:
+    """Whether each query's rows are numbered."""
+    rows: dict[str, list[float]] = {}
+    for query, cell in zip(queries[:20_000], cells, strict=False):
+        rows.setdefault(query, []).append(-1 if cell is None else cell)
+    lists = list(rows.values())[: -1 if len(queries) > 20_000 else None]
+    longest = max(map(len, lists), default=0)
+    # A few grades may differ within every query too, but then the best comes first.
+    ranks = [sorted(found) if longest > 4 else found for found in lists]
+    numbered = (all(r == list(range(s, s + len(r))) for r in ranks) for s in (0, 1))
+    return longest > 2 and len(lists) + longest > 5 and any(numbered)
+
+
+def require_grades(
+    table: Table, name: str, queries: Sequence[str], grades: Sequence[float | None]
+) -> None:
+    """A column whose name does not say so may hold a search engine's output, or more ids."""
+    distinct = {grade for grade in grades if grade is not None}
+    whole = all(float(grade).is_integer() for grade in distinct)
+    if are_ranks(queries, grades):
+        looks = "ranks, so this is a run"
+    elif not whole and len(distinct) > max(_MOST_VERDICTS, min(len(grades) / 4, 2 * _MOST_GRADES)):
+        looks = "similarities, so this is a run"
+    elif whole and max(distinct, default=0) > _MOST_GRADES and not table.headed:
+        looks = "ids, so these are triples (read the positives with --columns grade=none)"
+    else:
+        return
+    raise InputError(
+        f"{table.origin}: {name} looks like {looks}, not judgments; if it does hold grades, "
+        f"say --columns grade={name.removeprefix('column ')}"
+    )

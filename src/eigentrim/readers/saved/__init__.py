@@ -1,0 +1,1 @@
+"""Folders in which a framework saved a FAISS index with its documents."""

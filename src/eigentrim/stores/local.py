@@ -1,0 +1,87 @@
+"""Opening a source that is a file, a folder, an array or a FAISS index."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigentrim.arrays import as_floats
+from eigentrim.errors import InputError
+from eigentrim.readers import roles
+from eigentrim.readers.id_file import read_ids, typed_ids
+from eigentrim.readers.saved.documents import SavedStore
+from eigentrim.readers.saved.layouts import documents_of, index_in
+from eigentrim.readers.tables.table import Table, plain
+from eigentrim.readers.text import existing, note
+from eigentrim.readers.vector_files import open_vectors, refuse_option
+from eigentrim.readers.vectors import MatrixFile, VectorFile
+from eigentrim.scores import Metric
+from eigentrim.stores.files import FileSource, ids_from_values
+
+
+def require_faiss() -> None:
+    if find_spec("faiss") is None:
+        raise InputError(
+            "this needs FAISS, which is not installed; run `pip install faiss-cpu` or, where that "
+            "has no wheel (macOS 14 and older), `conda install -c conda-forge faiss-cpu`. "
+            "Qdrant needs none: plan with --store qdrant"
+        )
+
+
+def open_local(
+    location: Any,
+    ids: Any,
+    id_column: str | None,
+    vector: str | None,
+    metric: Metric | None,
+    into: str | None,
+) -> FileSource:
+    bare = ids is not None or id_column == roles.NO_COLUMN
+    file, own_metric = _open(location, vector, bare, into)
+    chosen: list[str | None] = []
+
+    def choose(table: Table) -> str | None:
+        name = roles.id_column(table, id_column, needed=ids is not None)
+        if name and not id_column and name not in chosen and (plain(name) != "id" or ids):
+            note(f"{table.origin}: ids from {name!r}")
+        chosen.append(name)
+        return name
+
+    found = file.own_ids(choose if ids is None else lambda _: None)
+    if isinstance(ids, str | Path):
+        found = typed_ids(read_ids(ids, file.count, choose))
+    elif ids is not None:
+        found = ids_from_values(ids)
+    if not chosen and id_column != roles.NO_COLUMN:
+        refuse_option("--id-column", id_column, "this source")
+    try:
+        return FileSource(file, metric or own_metric, found)
+    except InputError as error:
+        if any(chosen):
+            raise InputError(f"{error}. These are {chosen[0]!r}; see --id-column") from None
+        raise
+
+
+def _open(
+    location: Any, vector: str | None, bare: bool, into: str | None
+) -> tuple[VectorFile, Metric]:
+    """With `bare`, an index is read without the documents that were saved beside it."""
+    if isinstance(location, str | Path):
+        if (path := index_in(existing(location))) is None:
+            return open_vectors(location, vector), "cosine"
+    elif not hasattr(location, "ntotal"):
+        refuse_option("--vector", vector, "an array")
+        array = isinstance(location, np.ndarray) and location.dtype != object
+        return MatrixFile(
+            location if array else as_floats(location, "vectors"), "the array"
+        ), "cosine"
+    else:
+        path = None
+    refuse_option("--vector", vector, "a FAISS index")
+    require_faiss()
+    from eigentrim.stores.faiss.source import IndexFile
+
+    index = IndexFile(path or location)
+    documents = None if bare or path is None else documents_of(path, into)
+    return index if documents is None else SavedStore(index, documents), index.metric
