@@ -7,7 +7,7 @@ from html import escape
 
 WIDTH, HEIGHT = 640, 340
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 620, 40, 290
-_COLOURS = ("#0b63c5", "#c25e00", "#6b7280", "#1a7f4b", "#8b46b5")
+_COLOURS = ("#0b63c5", "#c25e00", "#6b7280", "#1a7f4b", "#8b46b5", "#b42318")
 
 
 @dataclass(frozen=True)
