@@ -16,6 +16,7 @@ from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.faiss import format1
 from eigentrim.stores.faiss.engine import Engine
 from eigentrim.stores.faiss.files import index_in
+from eigentrim.stores.faiss.filters.selector import Selector
 from eigentrim.stores.faiss.folder import FORMAT, Folder, Manifest
 from eigentrim.stores.faiss.frames import LABEL_BYTES, Frame, frames
 from eigentrim.stores.faiss.lists import Codes
@@ -60,6 +61,7 @@ class Contents:
             self._replay(later)
         self._saved_rows, self._dropped = len(self.records.table), list[Ints]()
         self.zeros = self.records.having(Status.ZERO)
+        self._selector = Selector(self.records, manifest.state.origin.vector)
         self.unsaved = False
 
     def _read_index(self) -> None:
@@ -84,13 +86,17 @@ class Contents:
         self.records.drop(rows)
         self._changes += len(rows)
 
-    def search(self, queries: Floats, limit: int) -> tuple[Ints, Floats]:
+    def search(self, queries: Floats, limit: int, where: Any) -> tuple[Ints, Floats]:
         """Rows and scores, as many for each query as there are points to find."""
-        indexed, zeros = self.engine.lists.total, self.zeros
+        indexed, zeros, scan = self.engine.lists.total, self.zeros, None
+        if where is not None:
+            indexed, zeros, scan = self._selector.selection(where, self.engine)
         if indexed and len(queries):
-            rows, scores = self.engine.search(queries, min(limit, indexed))
+            rows, scores = self.engine.search(queries, min(limit, indexed), scan)
             if -1 in rows[:, -1].tolist():
-                _complete(rows, scores, self.records.having(Status.INDEXED))
+                passing = self.rows(where)
+                status = self.records.table["status"][passing]
+                _complete(rows, scores, passing[status == Status.INDEXED])
         else:
             shape = len(queries), min(limit, indexed)
             rows, scores = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
@@ -101,6 +107,9 @@ class Contents:
         scores = np.hstack([scores, np.full(zeros.shape, 1.0 if euclid else 0.0)])
         order = np.argsort(scores if euclid else -scores, kind="stable")[:, :limit]
         return np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
+
+    def rows(self, where: Any) -> Ints:
+        return self.records.live() if where is None else self._selector.rows(where)
 
     def write(
         self,
@@ -139,6 +148,7 @@ class Contents:
             self._compact()
 
     def _prepare(self) -> None:
+        self._selector.forget_answers()
         if self._mapped:
             self._mapped = False
             self._read_index()
@@ -155,6 +165,7 @@ class Contents:
         renumbered = np.cumsum(old.table["status"] != Status.DELETED) - 1
         lists.rename(renumbered[lists.all_rows()])
         self.zeros, self._dropped, self._saved_rows = renumbered[self.zeros], [], 0
+        self._selector = Selector(self.records, self.manifest.state.origin.vector)
         old.log.close()
         if old.log.path and all(old.log.path.name != f.name for f in self.manifest.records):
             old.log.path.unlink()

@@ -25,7 +25,7 @@ from eigentrim.stores.protocols.searching import Hit, Neighbours
 class FaissIndex:
     """The first write takes the folder's lock, and catches up with what others have saved."""
 
-    filters: str | None = None
+    filters: str | None = "qdrant"
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self._access = folder, Access()
@@ -75,11 +75,9 @@ class FaissIndex:
     def _find(self, queries: Floats, limit: int, where: Any, native: bool) -> tuple[Ints, Any]:
         """Rows, and scores: a matrix, or for one query perhaps a list."""
         contents = self._usable()
-        if where is not None:
-            raise InputError("payload filters need a Qdrant collection; FAISS has none")
         one = len(queries) == 1 and queries.any()  # which floats serve faster than arrays do
         projected, scale = self.transform.project(queries[0] if one else queries)
-        rows, scores = contents.search(projected[None] if one else projected, limit)
+        rows, scores = contents.search(projected[None] if one else projected, limit, where)
         if native:
             return rows, scores
         if one:
@@ -88,8 +86,7 @@ class FaissIndex:
 
     def matching(self, where: Any = None) -> list[PointId]:
         with self._access:
-            records = self._usable().records
-            return records.ids(records.live())
+            return self._usable().records.ids(self._contents.rows(where))
 
     def labels(self) -> dict[int, PointId]:
         with self._access:
