@@ -251,6 +251,7 @@ class CompressedCollection:
                     **{name: options.get(name) for name in Reading.__optional_keys__},
                     "vector": options.get("vector") or target.state.origin.vector or None,
                     "metric": target.transform.metric,
+                    "into": self._destination.codecs.store,
                 }
                 opened = open_source(with_grpc_port(source, options.get("grpc_port")), **reading)
                 stack.callback(opened.close)

@@ -72,7 +72,9 @@ class Selector:
             raise InputError(f"the filter is nested too deeply, or is not JSON: {error}") from error
         condition = compiler.filter(given)
         # They are taken out while they are read, so that an interruption leaves none half done.
-        fields = {r: self._fields.pop(r) if r in self._fields else Field(r) for r in compiler.routes}
+        fields = {
+            r: self._fields.pop(r) if r in self._fields else Field(r) for r in compiler.routes
+        }
         starts = sorted({field.rows for field in fields.values()} | {len(records.table)})
         for start, end in pairwise(starts):
             behind = [field for field in fields.values() if field.rows == start]
