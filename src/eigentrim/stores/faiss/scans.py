@@ -19,6 +19,8 @@ _COPIED_SCANS = 1
 """Rows get an index of their own if they are at most this many ordinary searches' codes."""
 _WIDENING = 1 / 3
 """The nearest of a share s of the points lie further off, so s^−this times the lists are probed."""
+_LEAST_MET, _FAR = 0.5, 4
+"""Multiples of the share of the rows that those lists would hold, were the rows spread evenly."""
 
 
 class Scan(Protocol):
@@ -130,22 +132,29 @@ class _Probing(_Flat):
 
 
 class _Sparse(_Probing):
-    """The rows may all lie far from a query, so it probes on until it has met its share of them."""
+    """A query that meets too few of the rows lies far from them all, and probes much further."""
 
     def __init__(self, index: Any, probes: int, sizes: Ints, rows: Ints | None) -> None:
         super().__init__(index, probes, rows)
-        self._sizes, self._enough = sizes, sizes.sum() * self._probes / self._count / 2
+        self._sizes, self._share = sizes, sizes.sum() * self._probes / self._count
         self._holding = np.where(sizes, np.arange(self._count), -1)
         self.nbytes += 2 * sizes.nbytes
 
     def _probe(self, queries: Floats, limit: int, probes: int) -> tuple[Floats, Ints]:
         gaps, lists = self._nearest(queries, probes)
-        short = self._sizes.take(lists).sum(axis=1) < max(limit, self._enough)
+        short = self._sizes.take(lists).sum(axis=1) < max(limit, _LEAST_MET * self._share)
         lists = self._holding.take(lists)
         if probes == self._count or not short.any():
             return self._scan(queries, limit, gaps, lists)
         lists[short] = -1
         distances, rows = self._scan(queries, limit, gaps, lists)
-        more = min(2 * probes, self._count)
-        distances[short], rows[short] = self._probe(queries[short], limit, more)
+        far, step = np.flatnonzero(short), max(1, _MOST_GAPS // self._count)
+        for part in np.split(far, range(step, len(far), step)):
+            distances[part], rows[part] = self._further(queries[part], limit)
         return distances, rows
+
+    def _further(self, queries: Floats, limit: int) -> tuple[Floats, Ints]:
+        gaps, lists = self._coarse.search(queries, self._count)
+        sizes = self._sizes.take(lists)
+        wanted = (sizes.cumsum(axis=1) - sizes < max(limit, _FAR * self._share)) & (sizes > 0)
+        return self._scan(queries, limit, gaps, np.where(wanted, lists, -1))
