@@ -8,7 +8,7 @@ import numpy as np
 
 from eigentrim.arrays import as_floats
 from eigentrim.errors import InputError, StoreError
-from eigentrim.ids import PointId, as_ids
+from eigentrim.ids import PointId, as_ids, require_distinct
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration import measuring, switching, verifying
 from eigentrim.migration.options import MigrateOptions, SourceOptions, job_for
@@ -20,7 +20,7 @@ from eigentrim.stores.batch import Batch, ShardKey
 from eigentrim.stores.binding import bound
 from eigentrim.stores.locations import Reading, open_destination, open_source, with_grpc_port
 from eigentrim.stores.protocols.copying import Destination, Target
-from eigentrim.stores.protocols.searching import Labelled, Neighbours
+from eigentrim.stores.protocols.searching import InFolder, Neighbours
 from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
 
@@ -38,6 +38,7 @@ class CompressedCollection:
 
     def __init__(self, destination: Destination, target: Target) -> None:
         self._destination, self._target = destination, target
+        self._folder = target if isinstance(target, InFolder) else None
         self.pass_seconds = 0.0
         """After `migrate`: how long one pass over both sides took. A cut-over makes three."""
 
@@ -125,9 +126,7 @@ class CompressedCollection:
 
     def labels(self) -> dict[int, PointId]:
         """The id behind each label that plain FAISS finds in `info()["index_file"]`."""
-        if not isinstance(target := self._finished(), Labelled):
-            raise InputError("only a FAISS collection has labels")
-        return target.labels()
+        return self._in_folder("labels").labels()
 
     def upsert(
         self,
@@ -139,6 +138,17 @@ class CompressedCollection:
     ) -> None:
         """Add or replace points. Without `payloads`, points that exist keep the ones they have."""
         upsert(self._current(), ids, vectors, payloads, shard_key)
+
+    def set_payloads(
+        self, ids: Iterable[Any], payloads: Sequence[dict[str, Any]], *, keep_vectors: bool = True
+    ) -> None:
+        """Replace payloads in a FAISS collection. A new id becomes a point with no vector."""
+        listed = as_ids(ids)
+        if len(listed) != len(payloads) or not all(isinstance(p, dict) for p in payloads):
+            raise InputError(f"each of the {len(listed):,} ids needs one dict as its payload")
+        require_distinct(listed, "set_payloads")
+        if listed:
+            self._in_folder("set_payloads").set_payloads(listed, payloads, keep_vectors)
 
     def delete(self, ids: Iterable[Any], *, shard_key: ShardKey = None) -> None:
         """Ids that are not there are ignored."""
@@ -153,6 +163,16 @@ class CompressedCollection:
     def save(self) -> None:
         """Make a FAISS collection's changes durable. Qdrant's already are."""
         self._target.save()
+
+    def release(self) -> None:
+        """Save, and let other writers at a FAISS folder until this one writes again."""
+        if self._folder is not None:
+            self._folder.release()
+
+    def refresh(self) -> None:
+        """See what others have saved in a FAISS folder. Qdrant's searches always do."""
+        if self._folder is not None:
+            self._folder.refresh()
 
     def close(self) -> None:
         """Save, and let go of files and connections. A client that was passed in stays open."""
@@ -270,6 +290,12 @@ class CompressedCollection:
         if self._target.state.phase == "copying":
             raise InputError("this collection's migration has not finished; run it again")
         return self._target
+
+    def _in_folder(self, method: str) -> InFolder:
+        if self._folder is None:
+            raise InputError(f"{method} is for FAISS collections")
+        self._finished()
+        return self._folder
 
     def _current(self) -> Target:
         """Not every request fails by itself when an alias has moved, so these look first."""

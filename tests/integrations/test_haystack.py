@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from haystack import Document
+from haystack import Document, Pipeline
 from haystack.dataclasses import SparseEmbedding
 from haystack_integrations.components.retrievers.qdrant import (
     QdrantEmbeddingRetriever,
@@ -70,3 +70,10 @@ async def test_the_subclass_serves_a_compressed_collection(request, tmp_path, wh
     store.close()
     with CompressedCollection.open(locate(names("small"))) as docs:
         assert docs.transform.k == 24
+
+
+def test_a_pipeline_with_the_subclass_is_saved_and_loaded():
+    pipeline, store = Pipeline(), CompressedQdrantDocumentStore(":memory:", embedding_dim=48)
+    pipeline.add_component("find", QdrantEmbeddingRetriever(store))
+    pipeline.add_component("stock", QdrantEmbeddingRetriever(QdrantDocumentStore(":memory:")))
+    assert Pipeline.loads(pipeline.dumps()).to_dict() == pipeline.to_dict()

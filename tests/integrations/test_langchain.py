@@ -2,6 +2,8 @@ import uuid
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 from langchain_qdrant import QdrantVectorStore, RetrievalMode, SparseEmbeddings, SparseVector
@@ -10,6 +12,7 @@ from qdrant_client import QdrantClient, models
 
 from eigentrim import CompressedCollection, CompressedQdrantClient, InputError
 from eigentrim.integrations.langchain import CompressedVectorStore
+from eigentrim.integrations.metadata import passes
 from tests.support import texts
 from tests.support.data import fill, matching
 from tests.support.texts import TEXTS
@@ -18,16 +21,16 @@ METADATA = [{"even": n % 2 == 0} for n in range(len(TEXTS))]
 
 
 class Dense(Embeddings):
-    def embed_documents(self, given):
-        return list(map(texts.dense, given))
+    def embed_documents(self, listed):
+        return list(map(texts.dense, listed))
 
     def embed_query(self, text):
         return texts.dense(text)
 
 
 class Sparse(SparseEmbeddings):
-    def embed_documents(self, given):
-        return list(map(self.embed_query, given))
+    def embed_documents(self, listed):
+        return list(map(self.embed_query, listed))
 
     def embed_query(self, text):
         indices, values = texts.sparse(text)
@@ -110,6 +113,82 @@ def test_the_faiss_store_takes_langchains_filters_and_thresholds(tmp_path):
     assert found(score_threshold=0.99) == [7]
     with pytest.raises(InputError, match="no filter operator"):
         found(filter={"n": {"$like": 1}})
+
+
+VALUES = [None, True, False, 0, 1, 1.0, 2.5, 2**60, "", "a", "b", ["a"], [1], [], {"x": 1}]
+WHERE = st.recursive(
+    st.dictionaries(
+        st.sampled_from(["a", "b.c", 'd"']),
+        st.sampled_from(VALUES[:-1])
+        | st.dictionaries(
+            st.sampled_from(["$eq", "$neq", "$gt", "$gte", "$lt", "$lte"]),
+            st.sampled_from(VALUES),
+            max_size=2,
+        )
+        | st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(st.sampled_from(VALUES))),
+        min_size=1,
+        max_size=2,
+    ),
+    lambda inner: (
+        st.fixed_dictionaries({"$not": inner})
+        | st.dictionaries(st.sampled_from(["$and", "$or"]), st.lists(inner, max_size=2))
+    ),
+    max_leaves=3,
+)
+
+
+def test_a_filter_inside_the_search_finds_what_testing_each_document_does(tmp_path):
+    rng, keys = np.random.default_rng(0), ["a", "b.c", 'd"']
+    metadatas = [
+        {key: VALUES[rng.integers(len(VALUES))] for key in keys if rng.random() < 0.9}
+        for _ in TEXTS
+    ]
+    store = CompressedVectorStore.from_texts(
+        TEXTS, Dense(), metadatas, target=f"faiss:{tmp_path}", k=12
+    )
+    flat = {"page_content": "flat", "a": 1}
+    store.collection.upsert(["flat"], [texts.dense("flat")], [flat])
+    ranked = store.similarity_search("x", 200)
+
+    @given(WHERE, st.sampled_from([1, 200]))
+    def check(where, k):
+        expected = [document for document in ranked if passes(document.metadata, where)]
+        assert store.similarity_search("x", k, filter=where) == expected[:k]
+
+    check()
+    last = ranked[-1]
+    assert store.similarity_search("x", 1, filter=lambda m: m == last.metadata) != []
+    for where in (matching("a", 1), matching("a", 1).model_dump(exclude_none=True)):
+        assert [d.id for d in store.similarity_search("x", filter=where)] == ["flat"]
+
+
+class Long(Dense):
+    def embed_documents(self, listed):
+        return list(map(self.embed_query, listed))
+
+    def embed_query(self, text):
+        return (np.array(texts.dense(text)) * len(text) / 4).tolist()
+
+
+def test_euclid_scores_and_thresholds_are_squared_distances(tmp_path):
+    store = CompressedVectorStore.from_texts(
+        TEXTS, Long(), target=f"faiss:{tmp_path}", k=48, metric="euclid"
+    )
+    squares = np.sort(((sample(Long()) - Long().embed_query("a long query")) ** 2).sum(axis=1))
+    bar = squares[9:11].mean()
+    found = store.similarity_search_with_score("a long query", 50, score_threshold=bar)
+    assert [score for _, score in found] == pytest.approx(squares[:10], rel=1e-2)
+
+
+@pytest.mark.parametrize("documents", [Dense(), Long()])
+def test_relevance_under_dot_lies_between_0_and_1(tmp_path, documents):
+    made = CompressedVectorStore.from_texts(
+        TEXTS, documents, target=f"faiss:{tmp_path}", k=48, metric="dot"
+    )
+    store = CompressedVectorStore(made.collection, Long())
+    scores = [s for _, s in store.similarity_search_with_relevance_scores(TEXTS[0], 120)]
+    assert scores == sorted(scores, reverse=True)
+    assert 0 <= scores[-1] < 0.5 < scores[0] <= 1
 
 
 class AnyIds(QdrantVectorStore):

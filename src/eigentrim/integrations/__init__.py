@@ -1,1 +1,1 @@
-"""Glue for frameworks. LangChain's and LlamaIndex's Qdrant stores take the client as it is."""
+"""Stores for frameworks. LangChain's and LlamaIndex's Qdrant stores take the client as it is."""

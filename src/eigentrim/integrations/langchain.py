@@ -8,9 +8,9 @@ import numpy as np
 
 from eigentrim.collection import CompressedCollection
 from eigentrim.errors import InputError, require_extra
-from eigentrim.integrations.metadata import passes
+from eigentrim.integrations.backing import Backing
+from eigentrim.integrations.metadata import METADATA, Where, narrowing, passes
 from eigentrim.stores.batch import unpacked
-from eigentrim.stores.protocols.searching import Hit
 
 require_extra("langchain_core", "langchain")
 
@@ -18,8 +18,6 @@ from langchain_core.documents import Document  # noqa: E402
 from langchain_core.embeddings import Embeddings  # noqa: E402
 from langchain_core.vectorstores import VectorStore  # noqa: E402
 from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa: E402
-
-_METADATA = "metadata"
 
 
 class CompressedVectorStore(VectorStore):
@@ -36,11 +34,12 @@ class CompressedVectorStore(VectorStore):
         content_key: str = "page_content",
         autosave: bool = True,
     ) -> None:
-        opened = (
-            CompressedCollection.open(collection) if isinstance(collection, str) else collection
-        )
-        self.collection, self._embedding = opened, embedding
-        self._content_key, self._autosave = content_key, autosave
+        self._backing = Backing(collection, autosave, {})
+        self._embedding, self._content_key = embedding, content_key
+
+    @property
+    def collection(self) -> CompressedCollection:
+        return self._backing.collection
 
     @property
     def embeddings(self) -> Embeddings:
@@ -83,21 +82,15 @@ class CompressedVectorStore(VectorStore):
         self, ids: list[str], vectors: Any, texts: list[str], metadatas: list[dict[str, Any]] | None
     ) -> None:
         pairs = zip(texts, metadatas or [{}] * len(texts), strict=True)
-        self.collection.upsert(
-            ids, vectors, [{self._content_key: t, _METADATA: m} for t, m in pairs]
-        )
-        self._changed()
+        with self._backing.changing() as collection:
+            collection.upsert(ids, vectors, [{self._content_key: t, METADATA: m} for t, m in pairs])
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
         if ids is None:
             raise InputError("give the ids to delete")
-        self.collection.delete(ids)
-        self._changed()
+        with self._backing.changing() as collection:
+            collection.delete(ids)
         return True
-
-    def _changed(self) -> None:
-        if self._autosave:
-            self.collection.save()
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
         found = self.collection.retrieve(ids)
@@ -115,6 +108,11 @@ class CompressedVectorStore(VectorStore):
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
         return self._search(self._embedding.embed_query(query), k, kwargs)
+
+    def similarity_search_with_score_by_vector(
+        self, embedding: list[float], k: int = 4, **kwargs: Any
+    ) -> list[tuple[Document, float]]:
+        return self._search(embedding, k, kwargs)
 
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
@@ -141,30 +139,60 @@ class CompressedVectorStore(VectorStore):
         return [found[str(held.ids[row])] for row in chosen]
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
-        if self.collection.transform.metric == "euclid":
+        transform = self.collection.transform
+        if transform.metric == "euclid":
             return self._euclidean_relevance_score_fn
-        return lambda score: (score + 1) / 2  # as LangChain's Qdrant store does
+        if transform.unit_input:  # as LangChain's Qdrant store does
+            return lambda score: min(max((score + 1) / 2, 0), 1)
+        return lambda score: (score / (1 + abs(score)) + 1) / 2  # a product has no bound
 
     def _search(
         self, vector: list[float], k: int, options: dict[str, Any]
     ) -> list[tuple[Document, float]]:
-        """FAISS has no filters, so the search widens until enough hits pass."""
-        limit, where, bar = k, options.get("filter"), options.get("score_threshold")
+        where, bar = options.get("filter"), options.get("score_threshold")
+        if _is_qdrants(where):
+            found = self._nearest(vector, k, where)
+        else:
+            found = self._nearest_passing(vector, k, where)
+        if bar is None:
+            return found
         sign = -1 if self.collection.transform.metric == "euclid" else 1
-        while True:
-            hits: list[Hit] = self.collection.search(vector, limit)
-            hits = [hit for hit in hits if bar is None or sign * hit.score >= sign * bar]
-            scored = [(self._document(hit.id, hit.payload), hit.score) for hit in hits]
-            passing = [pair for pair in scored if passes(pair[0].metadata, where)]
-            if len(passing) >= k or len(hits) < limit:
+        return [(document, score) for document, score in found if sign * score >= sign * bar]
+
+    def _nearest(self, vector: list[float], k: int, where: Any) -> list[tuple[Document, float]]:
+        hits = self._backing.search(vector, k, where)
+        return [(self._document(hit.id, hit.payload), hit.score) for hit in hits]
+
+    def _nearest_passing(
+        self, vector: list[float], k: int, where: Where
+    ) -> list[tuple[Document, float]]:
+        """A function, and a few comparisons, can only be put to the documents themselves."""
+        among = None if callable(where) or not where else narrowing(where)
+        for limit in (k, 8 * k, 64 * k):
+            found = self._nearest(vector, limit, among)
+            passing = [pair for pair in found if passes(pair[0].metadata, where)]
+            if len(passing) >= k or len(found) < limit:
                 return passing[:k]
-            limit *= 8
+        exact = self._backing.passing(lambda *p: passes(self._document(*p).metadata, where), among)
+        return self._nearest(vector, k, exact)
 
     def _document(self, point_id: object, payload: dict[str, Any]) -> Document:
-        text, nested = payload.pop(self._content_key, ""), payload.get(_METADATA)
+        text, nested = payload.pop(self._content_key, ""), payload.get(METADATA)
         metadata = nested if isinstance(nested, dict) and len(payload) == 1 else payload
         return Document(id=str(point_id), page_content=text, metadata=metadata)
 
 
 def _named(ids: Sequence[str | None] | None, count: int) -> list[str]:
     return [given or str(uuid.uuid4()) for given in ids or [None] * count]
+
+
+def _is_qdrants(where: Any) -> bool:
+    """A qdrant-client Filter, or its JSON form with lists of conditions."""
+    if not isinstance(where, dict):
+        return not (where is None or callable(where))
+    return bool(where) and all(
+        name in ("must", "should", "must_not")
+        and isinstance(parts, list)
+        and any(isinstance(part, dict) for part in parts)
+        for name, parts in where.items()
+    )

@@ -130,6 +130,13 @@ class Contents:
         self._changes += len(rows)
         self._drop(old[old >= 0])
 
+    def set_payloads(self, keys: Keys, payloads: Sequence[bytes], keep_vectors: bool) -> None:
+        rows = self.records.find(keys) if keep_vectors else np.full(len(payloads), -1)
+        status = np.full(len(rows), Status.NO_VECTOR.value)
+        status[rows >= 0] = self.records.table["status"][rows[rows >= 0]]
+        codes = self.engine.lists.get(rows[status == Status.INDEXED])
+        self.write(keys, status, codes, self.records.digests(rows), payloads)
+
     def erase(self, keys: Keys) -> None:
         self._prepare()
         rows = np.unique(self.records.find(keys))

@@ -26,6 +26,8 @@ _LOCK = "writer.lock"
 _GENERATED = r"(index|export|table|records|transform)-[0-9a-f]{12}\.(faiss|bin|sqlite|json)"
 _OURS = re.compile(rf"{_GENERATED}|({_GENERATED}|manifest\.json)\.[0-9a-f]{{8}}\.tmp")
 _MAX_MANIFEST_BYTES = 16 << 20
+_HEAD_BYTES = 4096
+"""The files' checksums come first, so a change to any shows in this much."""
 
 
 class File(BaseModel):
@@ -60,10 +62,11 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self._lock = FileLock(self.path / _LOCK, timeout=0, thread_local=False)
+        self._manifest, self._seen = self.path / _MANIFEST, b""
 
     def manifest(self) -> Manifest | None:
         """None if there is nothing here, or only what a run left before its first save."""
-        file = self.path / _MANIFEST
+        file = self._manifest
         if file.is_file() and file.stat().st_size < _MAX_MANIFEST_BYTES:
             return unsealed(Manifest, file.read_bytes(), str(file))
         if self.path.is_file() or (self.path.is_dir() and not self._only_leftovers()):
@@ -71,6 +74,15 @@ class Folder:
                 f"{self.path} exists, but is not an eigentrim collection (it has no {_MANIFEST})"
             )
         return None
+
+    def changed(self) -> bool:
+        """Whether the manifest differs from the last that this call saw, at a few µs."""
+        try:
+            with self._manifest.open("rb", buffering=0) as file:
+                seen, self._seen = self._seen, file.read(_HEAD_BYTES)
+        except OSError:
+            return False
+        return seen != self._seen
 
     def _only_leftovers(self) -> bool:
         """Records come after the first manifest, so with them this is a damaged collection."""
@@ -96,7 +108,7 @@ class Folder:
         same_files = len(names) == 2 and names[0] == names[1]
         if not same_files:
             flush(self.path)
-        replace_text(self.path / _MANIFEST, sealed(manifest))
+        replace_text(self._manifest, sealed(manifest))
         if not same_files:
             self.sweep()
 
@@ -114,7 +126,7 @@ class Folder:
                         os.truncate(path, size)
 
     def size(self, manifest: Manifest) -> int:
-        paths = [self.path / _MANIFEST, *(self.path / f.name for f in manifest.files if not f.size)]
+        paths = [self._manifest, *(self.path / f.name for f in manifest.files if not f.size)]
         saved = sum(file.size or 0 for file in manifest.files)
         return saved + sum(path.stat().st_size for path in paths if path.exists())
 

@@ -142,6 +142,14 @@ class FaissIndex:
         with self._changing() as contents:
             contents.write(keys, status, codes, digests(batch.vectors), payloads)
 
+    def set_payloads(
+        self, ids: Sequence[PointId], payloads: Sequence[Payload], keep_vectors: bool
+    ) -> None:
+        keys, texts = Keys.of(ids), list(map(_stored_payload, payloads, ids))
+        self.claim()
+        with self._changing() as contents:
+            contents.set_payloads(keys, texts, keep_vectors)
+
     def erase(self, ids: Sequence[PointId], shard_key: ShardKey = None) -> None:
         keys = Keys.of(ids)
         with self._changing() as contents:
@@ -170,6 +178,22 @@ class FaissIndex:
                 with self._guarded():
                     contents.save(whole, state=self.state)
 
+    def release(self) -> None:
+        with self._access.writing():
+            if self._folder.locked:
+                self._save(whole=False)
+                self._folder.unlock()
+
+    def refresh(self) -> None:
+        if self._folder.changed():
+            with self._access.writing():
+                if not (self._folder.locked or self._unusable):
+                    self._catch_up()
+
+    def _catch_up(self) -> None:
+        if (newest := self._folder.manifest()) and newest != self._contents.manifest:
+            self._load(newest)
+
     def _lock(self) -> None:
         self._usable()
         if self._folder.locked:
@@ -177,8 +201,7 @@ class FaissIndex:
         try:
             self._folder.lock()
             self._folder.sweep()
-            if (newest := self._folder.manifest()) and newest != self._contents.manifest:
-                self._load(newest)
+            self._catch_up()
         except BaseException as error:
             self._folder.unlock()
             if isinstance(error, OSError):

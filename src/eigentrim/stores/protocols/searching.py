@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from eigentrim.arrays import Floats, Mask
 from eigentrim.ids import PointId
-from eigentrim.stores.batch import Batch, ShardKey
+from eigentrim.stores.batch import Batch, Payload, ShardKey
 from eigentrim.stores.codecs import Codec, Footprint
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
@@ -83,7 +83,15 @@ class Index(Protocol):
 
 
 @runtime_checkable
-class Labelled(Protocol):
-    """An index whose file other programs search, and get numbers from in place of ids."""
+class InFolder(Protocol):
+    """An index that each process loads for itself, and that has one writer at a time."""
 
     def labels(self) -> dict[int, PointId]: ...
+
+    def set_payloads(
+        self, ids: Sequence[PointId], payloads: Sequence[Payload], keep_vectors: bool
+    ) -> None: ...
+
+    def refresh(self) -> None: ...
+
+    def release(self) -> None: ...
