@@ -27,6 +27,13 @@ class Codec(BaseModel):
     nprobe: int | None = None
     rescore: bool = False
     """Keep a float16 copy of the full vectors on disk, and rerank from it (Qdrant)."""
+    links: int | None = None
+    """The graph's `m`, where it is not the collection's own (Qdrant, as are the next three)."""
+    beam: int | None = None
+    """How many points a search of the graph keeps beyond those that it returns."""
+    oversampling: int | None = None
+    on_disk: bool = False
+    """Even what a search walks through is left on disk."""
 
     @property
     def trained(self) -> bool:

@@ -1,13 +1,16 @@
-"""Qdrant's datatypes and quantisers: their settings and their sizes."""
+"""Qdrant's codecs: which of them a server has, how they are set up, and how they will rank."""
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from qdrant_client import models
 
 from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
+from eigentrim.evaluation.metrics import DEPTH
+from eigentrim.ids import PointId
 from eigentrim.scores import Metric
 from eigentrim.spectral.rotation import random_rotation, sign_rotation
 from eigentrim.stores.codecs import (
@@ -18,33 +21,25 @@ from eigentrim.stores.codecs import (
     unknown_codec,
     widest,
 )
-from eigentrim.stores.qdrant import simulation
+from eigentrim.stores.qdrant import searching, simulation, turbo4
 from eigentrim.stores.qdrant.settings import DISTANCES
+from eigentrim.stores.qdrant.storage import (
+    DEFAULT_LINKS,
+    KINDS,
+    NEWEST_SERVER,
+    Kind,
+    Version,
+    graph_size,
+    storage_of,
+)
 from eigentrim.transform import Transform
 
 OVERSAMPLING = 4
+"""For the full-size copy, where there is one."""
 OLDEST_TURBO_SERVER = (1, 18)
-DEFAULT_LINKS = 16
+DEFAULT_THRESHOLD = 10_000
+_LEAST_THRESHOLD = 10
 _ID_BYTES = 24
-
-
-class _Kind(NamedTuple):
-    family: str
-    bits: float
-
-
-_KINDS = {
-    "flat": _Kind("float", 32),
-    "fp16": _Kind("float", 16),
-    "sq8": _Kind("scalar", 8),
-    "binary": _Kind("binary", 1),
-    "turbo4": _Kind("turbo", 4),
-    "turbo2": _Kind("turbo", 2),
-    "turbo1": _Kind("turbo", 1),
-    "product16": _Kind("product", 2),
-    "product32": _Kind("product", 1),
-    "product64": _Kind("product", 0.5),
-}
 _OTHER_NAMES = {
     "scalar": "sq8",
     "sq4": "turbo4",
@@ -55,71 +50,66 @@ _OTHER_NAMES = {
 _PRODUCT_ROWS = 256
 
 
-def _code_bytes(kind: _Kind, k: int) -> int:
-    if kind.family == "scalar":
-        return math.ceil(k / 16) * 16 + 4
-    if kind.family == "binary":
-        return math.ceil(k / 128) * 16
-    extra = 8 if kind.family == "turbo" else 0  # a scale and a correction
-    return math.ceil(k * kind.bits / 8) + extra
-
-
-def _footprint(kind: _Kind, k: int, value_bytes: float, links: int, count: int) -> Footprint:
+def _footprint(kind: Kind, k: int, links: int, count: int) -> Footprint:
     return Footprint(
-        code=_code_bytes(kind, k),
-        originals=0 if kind.family == "float" else value_bytes * k,
+        code=kind.code_size(k),
+        originals=kind.stored_size(k) if kind.codes else 0,
         ids=_ID_BYTES,
-        # The lowest layer has up to 2m links a point, which Qdrant packs to about log2(n) bits.
-        graph=round(2 * links * max(1.0, math.log2(count + 1) - 3) / 8, 1),
+        graph=graph_size(links, count),
     )
 
 
 def footprint_of(params: models.VectorParams, config: models.CollectionConfig, n: int) -> Footprint:
     """What a collection that we did not make costs for this vector."""
-    datatype = getattr(params.datatype, "value", "float32")
-    bits = int("".join(filter(str.isdigit, datatype)))
-    kind = _Kind("float", bits)
-    if quantisation := params.quantization_config or config.quantization_config:
-        family, options = next(iter(quantisation.model_dump(mode="json").items()))
-        if family == "product":
-            kind = _Kind(family, 32 / int(options["compression"][1:]))
-        elif family == "turbo":
-            kind = _Kind(family, float((options["bits"] or "bits4")[4:].replace("_", ".")))
-        else:
-            width = {"two_bits": 2, "one_and_half_bits": 1.5}.get(options.get("encoding"), 1)
-            kind = _Kind(family, 8) if family == "scalar" else _Kind("packed", width)
-    return _footprint(kind, params.size, bits / 8, config.hnsw_config.m, n)
+    storage = storage_of(params, config)
+    return _footprint(storage.kind, storage.size, storage.links, n)
 
 
-def _quantisation(kind: _Kind) -> Any:
-    options: dict[str, dict[str, Any]] = {
-        "scalar": {"type": "int8"},
-        "binary": {"query_encoding": "scalar8bits"},
-        "turbo": {"bits": f"bits{kind.bits:g}"},
-        "product": {"compression": f"x{32 / kind.bits:g}"},
-    }
-    if kind.family not in options:
-        return None
-    return {kind.family: {**options[kind.family], "always_ram": True}}
+def kind_of(codec: Codec, unit_input: bool) -> Kind:
+    """Behind codes, only unit vectors are sure to fit float16's range."""
+    kind = KINDS[codec.name]
+    wide = kind.codes and kind.datatype == "float16" and not unit_input
+    return kind._replace(datatype="float32") if wide else kind
+
+
+def scaled_threshold(
+    kilobytes: int, codec: Codec, transform: Transform, original: models.VectorParams | None
+) -> int:
+    """The threshold that as many compressed vectors reach as it took original ones.
+
+    Qdrant counts these in kilobytes. Left alone, they would have it scan, or leave without an
+    index, thirty times as many points as before. 0 switches one off, and stays 0.
+    """
+    before = Kind(getattr(original and original.datatype, "value", "float32"))
+    after = kind_of(codec, transform.unit_input).stored_size(transform.k)
+    scaled = round(kilobytes * after / before.stored_size(transform.input_dim))
+    return min(kilobytes, max(scaled, _LEAST_THRESHOLD))
 
 
 def vector_params(
-    codec: Codec, transform: Transform, original: models.VectorParams | None
+    codec: Codec,
+    transform: Transform,
+    original: models.VectorParams | None,
+    full_scan_threshold: int = DEFAULT_THRESHOLD,
 ) -> models.VectorParams:
-    kind = _KINDS[codec.name]
-    quantised = kind.family != "float"
+    """`full_scan_threshold` is the source collection's."""
+    kind = kind_of(codec, transform.unit_input)
     members: dict[str, Any] = {} if original is None else original.model_dump(exclude_none=True)
-    if quantised:  # the codes are what is searched, so the vectors behind them can stay on disk
-        members.pop("memory", None)
-        members["on_disk"] = True
-    half = kind.bits == 16 or (quantised and transform.unit_input)
+    if kind.codes or codec.on_disk or kind.datatype == "turbo4":
+        members.pop("memory", None)  # what is searched belongs in RAM, and what is behind it not
+        members["on_disk"] = bool(kind.codes or codec.on_disk)
+    graph = members.setdefault("hnsw_config", {})
+    scanned = graph.get("full_scan_threshold", full_scan_threshold)
+    graph["full_scan_threshold"] = scaled_threshold(scanned, codec, transform, original)
+    if codec.links:
+        graph["m"] = codec.links
     return models.VectorParams.model_validate(
         {
             **members,
             "size": transform.k,
             "distance": DISTANCES[transform.stored_metric],
-            "datatype": "float16" if half else None,
-            "quantization_config": _quantisation(kind),
+            "datatype": None if kind.datatype == "float32" else kind.datatype,
+            "quantization_config": kind.codes and kind.codes.config(not codec.on_disk),
         }
     )
 
@@ -134,68 +124,97 @@ def full_copy_params(transform: Transform) -> models.VectorParams:
     )
 
 
-def is_rescored(codec: Codec) -> bool:
-    """Whether its codes only choose candidates, which the stored vectors then rank."""
-    return bool(_oversampling(_KINDS[codec.name]))
+def _family(codec: Codec) -> str | None:
+    return codes.family if (codes := KINDS[codec.name].codes) else None
 
 
-def _oversampling(kind: _Kind) -> int:
-    return OVERSAMPLING if kind.bits < 8 else 0
-
-
+@dataclass(frozen=True)
 class QdrantCodecs:
+    """Those of one version of the server; with none, of the newest."""
+
+    version: Version | None = None
     store = "qdrant"
+    local = None
+
+    def has(self, kind: Kind) -> bool:
+        return kind.since <= (self.version or NEWEST_SERVER)
 
     def checked(self, codec: Codec, count: int) -> Codec:
         name = _OTHER_NAMES.get(codec.name, codec.name)
-        if name not in _KINDS:
-            raise unknown_codec(codec, "Qdrant", _KINDS)
+        if name not in KINDS:
+            raise unknown_codec(codec, "Qdrant", KINDS)
+        codec = codec.model_copy(update={"name": name})
+        if not self.has(KINDS[name]):
+            now, needed = (".".join(map(str, v)) for v in (self.version or (), KINDS[name].since))
+            raise InputError(
+                f"Qdrant {now} is too old to hold the transform and the {name} codec; "
+                f"upgrade it to {needed} or later"
+            )
         if (codec.m, codec.nlist, codec.nprobe) != (None, None, None):
             raise InputError("--m, --nlist and --nprobe belong to FAISS's codecs, not Qdrant's")
-        if _KINDS[name].family == "product" and count < _PRODUCT_ROWS:
+        if _family(codec) == "product" and count < _PRODUCT_ROWS:
             raise InputError(f"{name} needs at least {_PRODUCT_ROWS} vectors; there are {count}")
-        return codec.model_copy(update={"name": name})
+        return codec
 
     def within(
         self, budget: int, sizes: range, count: int, only: str | None
     ) -> list[tuple[int, Codec]]:
+        """A lossy datatype makes no code smaller, so it is offered only by name."""
         bits = {
             name: kind.bits
-            for name, kind in _KINDS.items()
-            if only in (None, name) and (kind.family != "product" or count >= _PRODUCT_ROWS)
+            for name, kind in KINDS.items()
+            if (name == only if only else kind.datatype != "turbo4")
+            and self.has(kind)
+            and (_family(Codec(name=name)) != "product" or count >= _PRODUCT_ROWS)
         }
-        return widest(bits, lambda name, k: _code_bytes(_KINDS[name], k), budget, sizes)
+        return widest(bits, lambda name, k: KINDS[name].code_size(k), budget, sizes)
 
     def is_coarse(self, codec: Codec, k: int) -> bool:
-        return False  # coarse codes only choose candidates here; float vectors rank them
+        return False  # coarse codes only choose candidates here; the stored vectors rank them
 
     def rotation(self, codec: Codec, training: Training) -> Floats | None:
-        kind, k = _KINDS[codec.name], training.documents.shape[1]
-        if kind.family == "binary":
+        kind, family, k = KINDS[codec.name], _family(codec), training.documents.shape[1]
+        if family == "binary":
             return sign_rotation(training.documents)
-        if kind.family == "product" and k * kind.bits % 8 == 0:
-            size = _code_bytes(kind, k)
+        if family == "product" and k * kind.bits % 8 == 0:
+            size = kind.code_size(k)
             return simulation.product_quantiser(training.documents, size, rotate=True).rotation
-        return random_rotation(k) if kind.family in ("scalar", "product") else None
+        return random_rotation(k) if family in ("scalar", "product") else None
 
     def train(self, codec: Codec, training: Training) -> simulation.Simulation:
-        kind, sample = _KINDS[codec.name], training.documents
+        kind, family, sample = KINDS[codec.name], _family(codec), training.documents
         metric: Metric = "euclid" if training.metric == "euclid" else "dot"
-        decoded: simulation.Decode = np.asarray
-        if kind.family == "scalar":
-            decoded = simulation.scalar(sample)
-        elif kind.family == "binary":
-            decoded, metric = np.sign, "dot"
-        elif kind.family == "turbo":
-            decoded = simulation.turbo(sample, int(kind.bits))
-        elif kind.family == "product":
-            decoded = simulation.product(sample, _code_bytes(kind, sample.shape[1]))
-        return simulation.Simulation(codec, metric, _oversampling(kind), decoded)
+        kept: simulation.Decode = turbo4.rounded if kind.datatype == "turbo4" else np.asarray
+        coded: simulation.Decode = np.asarray
+        if family == "scalar":
+            coded = simulation.scalar(sample)
+        elif family == "binary":
+            coded, metric = np.sign, "dot"
+        elif family == "turbo":
+            coded = simulation.turbo(sample, int(kind.bits))
+        elif family == "product":
+            coded = simulation.product(sample, kind.code_size(sample.shape[1]))
+        beam = codec.beam or searching.beam_for(training.count, codec.links)
+        settled = {"beam": beam, "oversampling": searching.oversampling_of(codec) or None}
+        return simulation.Simulation(
+            codec.model_copy(update=settled),
+            metric,
+            searching.rescored(codec, DEPTH) // DEPTH,
+            lambda rows: coded(kept(rows)),
+            kept,
+        )
 
     def footprint(
-        self, codec: Codec, dim: int, k: int, count: int, links: int = DEFAULT_LINKS
+        self,
+        codec: Codec,
+        dim: int,
+        k: int,
+        count: int,
+        links: int = DEFAULT_LINKS,
+        *,
+        ids: Sequence[PointId] = (),
     ) -> Footprint:
-        plain = _footprint(_KINDS[codec.name], k, 2, links, count)
+        plain = _footprint(KINDS[codec.name], k, codec.links or links, count)
         originals = plain.originals + (2 * dim if codec.rescore else 0)
         return plain.model_copy(update={"originals": originals, "fixed": transform_bytes(dim, k)})
 

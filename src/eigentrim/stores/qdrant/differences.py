@@ -3,9 +3,10 @@
 import numpy as np
 from qdrant_client import models
 
-from eigentrim.arrays import Mask, unit
+from eigentrim.arrays import Floats, Mask, unit
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Difference, same_payload, unpacked
+from eigentrim.stores.qdrant import turbo4
 from eigentrim.stores.qdrant.layout import Layout, original_id
 from eigentrim.stores.qdrant.point import Point, as_batch, same_vector
 
@@ -59,15 +60,24 @@ def _stale(batch: Batch, points: list[Point], layout: Layout, configured: Config
     stale = np.zeros(len(batch), bool)
     for name, expected in layout.stored_vectors(batch.vectors, batch.ids).items():
         held, params = as_batch(points, name, expected.shape[1], None), configured[name]
-        if params.distance == models.Distance.COSINE:
-            expected = unit(expected)
-        allowed = _tolerance(params) * np.abs(expected).max(axis=1, initial=0)
-        if params.datatype == models.Datatype.FLOAT16:
-            allowed += _SMALLEST_FLOAT16
-        gaps = np.abs(expected - held.vectors).max(axis=1, initial=0)
         there, wanted = (True if b.present is None else b.present for b in (held, batch))
-        stale |= np.not_equal(there, wanted) | (wanted & ~(gaps <= allowed))
+        stale |= np.not_equal(there, wanted) | (
+            wanted & ~stands_for(held.vectors, expected, params)
+        )
     return stale
+
+
+def stands_for(held: Floats, given: Floats, params: models.VectorParams) -> Mask:
+    """Whether each row that was read back is what storing that row of `given` leaves."""
+    if params.distance == models.Distance.COSINE:
+        given = unit(given)
+    allowed = _tolerance(params) * np.abs(given).max(axis=1, initial=0)
+    if params.datatype == models.Datatype.FLOAT16:
+        allowed += _SMALLEST_FLOAT16
+    same: Mask = np.abs(given - held).max(axis=1, initial=0) <= allowed
+    if params.datatype == "turbo4":  # which embedded mode accepts, and does not round to
+        same |= turbo4.stands_for(held, given)
+    return same
 
 
 def _tolerance(params: models.VectorParams | None) -> float:

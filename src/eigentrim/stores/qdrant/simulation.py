@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eigentrim.arrays import Floats, inverse, lengths
+from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.scores import Metric
-from eigentrim.spectral.rotation import random_rotation
 from eigentrim.stores.codecs import Codec
+from eigentrim.stores.qdrant import turbo4
 
 if TYPE_CHECKING:
     from eigentrim.stores.product import ProductQuantiser
@@ -23,6 +23,8 @@ class Simulation:
     metric: Metric
     oversampling: int
     decoded: Decode
+    kept: Decode
+    """What is left of a document in the stored vector that ranks the candidates."""
 
     def asked(self, queries: Floats) -> Floats:
         return queries
@@ -53,17 +55,12 @@ def _grid(rows: Floats, levels: Floats) -> Floats:
 
 def turbo(sample: Floats, bits: int) -> Decode:
     """Rotate, round each standardised coordinate to Lloyd-Max levels, and keep the length."""
-    rotation = random_rotation(sample.shape[1])
-    rotated = sample[:4096] @ rotation
+    rotation = turbo4.rotation(sample.shape[1])
+    rotated = unit(sample[:4096]) @ rotation
     mean, spread = rotated.mean(axis=0), np.maximum(rotated.std(axis=0), 1e-12)
-    normal = np.sort(np.random.default_rng(0).standard_normal(20_000, np.float32))
-    levels = np.linspace(-1, 1, 2**bits, dtype=np.float32) * 0.7 * bits
-    for _ in range(20):
-        cells = np.searchsorted((levels[1:] + levels[:-1]) / 2, normal)
-        levels = (np.bincount(cells, normal) / np.bincount(cells)).astype(np.float32)
 
     def decoded(rows: Floats) -> Floats:
-        rounded = _grid((rows @ rotation - mean) / spread, levels) * spread + mean
-        return rounded @ rotation.T * inverse(lengths(rounded)) * lengths(rows)[:, None]  # type: ignore[no-any-return]
+        rounded = turbo4.nearest((unit(rows) @ rotation - mean) / spread, bits) * spread + mean
+        return unit(rounded) @ rotation.T * lengths(rows)[:, None]
 
     return decoded
