@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from eigentrim.planning.planner import plan as plan
     from eigentrim.stores.locations import QdrantLocation as QdrantLocation
     from eigentrim.stores.protocols.searching import Hit as Hit
+    from eigentrim.stores.protocols.searching import Neighbours as Neighbours
     from eigentrim.transform import Transform as Transform
 
 # Names load on first use, so that importing the package does not pay for qdrant-client or FAISS.
@@ -31,6 +32,7 @@ _HOMES = {
     "Hit": "stores.protocols.searching",
     "InputError": "errors",
     "LabeledQueries": "labels",
+    "Neighbours": "stores.protocols.searching",
     "QdrantLocation": "stores.locations",
     "StoreError": "errors",
     "Transform": "transform",

@@ -11,7 +11,6 @@ from eigentrim import (
     AsyncCompressedQdrantClient,
     CompressedCollection,
     CompressedQdrantClient,
-    StoreError,
     UntranslatableError,
 )
 from tests.support.data import dump, embeddings, fill, matching, unit
@@ -57,12 +56,11 @@ def test_every_spelling_of_a_uuid_is_followed(server, names, mirrored):
     assert len(mirrored()) == 303
 
 
-def test_a_filter_that_cannot_be_followed_is_refused_before_the_write(server, names, mirrored):
+def test_a_filter_that_strict_mode_allows_only_in_writes_is_mirrored(server, names, mirrored):
     strict = models.StrictModeConfig(enabled=True, unindexed_filtering_retrieve=False)
     server.client().update_collection(names("small"), strict_mode_config=strict)
-    with pytest.raises(StoreError, match="Index required"):
-        CompressedQdrantClient(server.client()).delete(names("docs"), matching("group", 1))
-    assert len(mirrored()) == 300
+    CompressedQdrantClient(server.client()).delete(names("docs"), matching("group", 1))
+    assert len(mirrored()) == 240
 
 
 @pytest.mark.filterwarnings("ignore:Auth token provider is used")

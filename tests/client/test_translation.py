@@ -4,7 +4,7 @@ import typing
 
 import numpy as np
 import pytest
-from qdrant_client import AsyncQdrantClient, QdrantClient, models
+from qdrant_client import AsyncQdrantClient, QdrantClient, grpc, models
 
 from eigentrim import (
     AsyncCompressedQdrantClient,
@@ -14,6 +14,8 @@ from eigentrim import (
     UntranslatableError,
 )
 from eigentrim.client import surface
+from eigentrim.translation import inputs
+from eigentrim.translation.operations import OPERATIONS
 from tests.support.data import dump, embeddings, fill, near, unit
 from tests.support.proxies import rest_proxy
 
@@ -34,8 +36,9 @@ def test_every_public_member_of_the_client_is_classified(client):
 
 
 def test_every_query_type_and_batch_operation_is_classified():
-    kinds = {kind.__name__ for kind in typing.get_args(models.Query)}
-    assert kinds <= surface.VECTOR_QUERIES | surface.OTHER_QUERIES
+    kinds = {next(iter(kind.model_fields)) for kind in typing.get_args(models.Query)}
+    kinds |= set(grpc.Query.DESCRIPTOR.fields_by_name)
+    assert kinds <= inputs.VECTOR_QUERIES | inputs.OTHER_QUERIES
     operations = {next(iter(kind.model_fields)) for kind in typing.get_args(models.UpdateOperation)}
     assert operations == {
         *("upsert", "update_vectors", "delete_vectors", "delete"),
@@ -48,7 +51,7 @@ def test_signatures_are_the_clients_own():
         (CompressedQdrantClient, QdrantClient),
         (AsyncCompressedQdrantClient, AsyncQdrantClient),
     ):
-        for name in surface.READS | surface.WRITES | surface.UPLOADS:
+        for name in OPERATIONS.keys() | surface.UPLOADS:
             ours, theirs = getattr(shell, name), getattr(client, name)
             assert ours is not theirs
             assert inspect.signature(ours) == inspect.signature(theirs)

@@ -1,4 +1,4 @@
-"""The sync and async classes. They hold no logic: each method hands its call to a `Gateway`."""
+"""The sync and async classes. They hold no logic: each method hands its call to a `Front`."""
 
 import functools
 import inspect
@@ -8,13 +8,14 @@ from typing import Any, Literal
 
 from qdrant_client import AsyncQdrantClient, QdrantClient
 
-from eigentrim.client import bridge, surface
-from eigentrim.client.gateway import Gateway
-from eigentrim.client.queries import Options
+from eigentrim import bridge
+from eigentrim.client import surface
+from eigentrim.client.front import Front
 from eigentrim.errors import InputError, UntranslatableError
 from eigentrim.scores import is_native
 from eigentrim.stores.qdrant.codecs import OVERSAMPLING
-from eigentrim.stores.qdrant.connection import Connection
+from eigentrim.stores.qdrant.connection import is_embedded
+from eigentrim.translation.queries import Options
 
 Scores = Literal["original", "native"]
 
@@ -30,11 +31,11 @@ class CompressedQdrantClient(QdrantClient):
         self, client: QdrantClient, *, scores: Scores = "original", oversampling: int = OVERSAMPLING
     ) -> None:
         self.wrapped = _unwrapped(client, QdrantClient)
-        self._gateway = Gateway(self.wrapped, Options(is_native(scores), oversampling))
+        self._front = Front(self.wrapped, Options(is_native(scores), oversampling))
 
     def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
         """Let go of the wrapped client, which closes itself unless someone else still holds it."""
-        _let_go(self)
+        vars(self).clear()
 
     def __del__(self) -> None:
         """The wrapped client has a finaliser of its own."""
@@ -52,22 +53,25 @@ class AsyncCompressedQdrantClient(AsyncQdrantClient):
     ) -> None:
         self.wrapped = _unwrapped(client, AsyncQdrantClient)
         self._options = options = Options(is_native(scores), oversampling)
-        if Connection(self.wrapped).embedded:
-            self._gateway = self._blocking = Gateway(self.wrapped, options, bridge.at_once)
+        if is_embedded(self.wrapped.init_options):
+            self._front = self._blocking = Front(self.wrapped, options, bridge.at_once)
         else:
-            self._gateway = Gateway(self.wrapped, options, bridge.wait_for, bridge.in_thread)
+            self._front = Front(self.wrapped, options, bridge.wait_for)
 
     @functools.cached_property
-    def _blocking(self) -> Gateway:
+    def _blocking(self) -> Front:
         """Uploads are synchronous on the async client, so they cannot await their look-ups."""
         options = {**self.wrapped.init_options, "check_compatibility": False}
-        return Gateway(QdrantClient(**options), self._options)
+        return Front(QdrantClient(**options), self._options)
 
     async def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
         """Let go of the wrapped client, and close it unless someone else still holds it."""
         if "wrapped" in vars(self):
-            alive, connection = weakref.ref(self.wrapped), self.wrapped._client
-            _let_go(self)
+            alive, connection = (
+                weakref.ref(self.wrapped),
+                getattr(self.wrapped, "_client", self.wrapped),
+            )
+            vars(self).clear()
             if alive() is None:
                 await connection.close(grpc_grace=grpc_grace, **kwargs)
 
@@ -79,15 +83,8 @@ def _unwrapped(client: Any, kind: type[Any]) -> Any:
     return client
 
 
-def _let_go(shell: Any) -> None:
-    for gateway in (vars(shell).get(name) for name in ("_gateway", "_blocking")):
-        if gateway is not None:
-            gateway.close()
-    vars(shell).clear()
-
-
 def _instance_attribute(shell: Any, name: str) -> Any:
-    if name in ("wrapped", "_gateway", "_blocking"):
+    if name in ("wrapped", "_front", "_blocking"):
         raise RuntimeError("this client has been closed")
     if name.startswith("__"):
         raise AttributeError(name)
@@ -103,14 +100,14 @@ def _property(name: str) -> property:
     return property(get)
 
 
-def _method(name: str, original: Callable[..., Any], gateway: str) -> Callable[..., Any]:
+def _method(name: str, original: Callable[..., Any], front: str) -> Callable[..., Any]:
     positions = list(inspect.signature(original).parameters)[1:]
 
     def plain(shell: Any, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(positions, args, strict=False), **kwargs)
         if len(arguments) < len(args) + len(kwargs):
             raise TypeError(f"{name}() got too many arguments, or one of them twice")
-        return getattr(shell, gateway).call(name, arguments)
+        return getattr(shell, front).call(name, arguments)
 
     async def awaited(shell: Any, *args: Any, **kwargs: Any) -> Any:
         return await bridge.run_plain(lambda: plain(shell, *args, **kwargs))
@@ -128,7 +125,7 @@ def _forward(shell: type[Any], client: type[Any]) -> None:
             setattr(shell, name, _property(name))
         elif inspect.isfunction(member):
             blocks = client is AsyncQdrantClient and not inspect.iscoroutinefunction(member)
-            setattr(shell, name, _method(name, member, "_blocking" if blocks else "_gateway"))
+            setattr(shell, name, _method(name, member, "_blocking" if blocks else "_front"))
     shell.__getattr__ = _instance_attribute
 
 

@@ -1,55 +1,12 @@
 """Every public member of qdrant-client, classified. Anything that is not listed is refused."""
 
-READS = frozenset(
-    {
-        "count",
-        "facet",
-        "query_batch_points",
-        "query_points",
-        "query_points_groups",
-        "retrieve",
-        "scroll",
-        "search_matrix_offsets",
-        "search_matrix_pairs",
-    }
-)
-WRITES = frozenset(
-    {
-        "batch_update_points",
-        "clear_payload",
-        "delete",
-        "delete_payload",
-        "delete_vectors",
-        "overwrite_payload",
-        "set_payload",
-        "update_vectors",
-        "upsert",
-    }
-)
+from eigentrim.translation.operations import OPERATIONS
+
 UPLOADS = frozenset({"upload_collection", "upload_points"})
-SCHEMA_CHANGES = frozenset(
-    {
-        "create_payload_index",
-        "create_shard_key",
-        "create_vector_name",
-        "delete_payload_index",
-        "delete_shard_key",
-        "delete_vector_name",
-        "update_collection",
-    }
+REPLACING = frozenset(
+    {"migrate", "recover_shard_snapshot", "recover_snapshot", "update_collection_aliases"}
 )
-LIFECYCLE = frozenset(
-    {
-        "create_collection",
-        "delete_collection",
-        "get_collection",
-        "migrate",
-        "recover_shard_snapshot",
-        "recover_snapshot",
-        "recreate_collection",
-        "update_collection_aliases",
-    }
-)
+"""These change what a name leads to. None may be applied to a compressed collection."""
 UNTOUCHED = frozenset(
     {
         "DEFAULT_BATCH_SIZE",
@@ -89,19 +46,4 @@ UNTOUCHED = frozenset(
 RAW = frozenset({"grpc_collections", "grpc_points", "http"})
 """These would bypass the translation."""
 
-CLASSIFIED = READS | WRITES | UPLOADS | SCHEMA_CHANGES | LIFECYCLE | UNTOUCHED | RAW | {"close"}
-
-VECTOR_QUERIES = frozenset(
-    {"ContextQuery", "DiscoverQuery", "NearestQuery", "RecommendQuery", "RelevanceFeedbackQuery"}
-)
-OTHER_QUERIES = frozenset(
-    {
-        "DbsfQuery",
-        "FormulaQuery",
-        "FusionQuery",
-        "OrderByQuery",
-        "RrfQuery",
-        "SampleQuery",
-        "TextQuery",
-    }
-)
+CLASSIFIED = OPERATIONS.keys() | UPLOADS | REPLACING | UNTOUCHED | RAW | {"close"}

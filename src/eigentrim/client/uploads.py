@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from qdrant_client import models
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 
-from eigentrim.client.arguments import Arguments
+from eigentrim.client.calls import Arguments
 from eigentrim.errors import InputError
 
 _PASSED_ON = ("collection_name", "shard_key_selector", "update_filter", "update_mode")

@@ -5,16 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import NamedTuple
 
+from eigentrim.arrays import Ints
 from eigentrim.executors import Step
 from eigentrim.ids import PointId, key_of
+from eigentrim.migration.marks import rows_of
 from eigentrim.migration.pair import Pair, Work
 from eigentrim.migration.sync import sync
-from eigentrim.stores.batch import Difference, ShardKey, Slice
+from eigentrim.stores.batch import Difference, ShardKey, Slice, marks_of
 
 MOST_LISTED = 1000
 _IDS_AT_ONCE = 200_000
 _RECHECKS = 6
+FIRST_RECHECK = 0.05
 
 
 @dataclass
@@ -24,24 +28,33 @@ class Comparison:
     counts: Counter[str] = field(default_factory=Counter)
     listed: list[Difference] = field(default_factory=list)
     seconds: float = 0
+    most: int | None = MOST_LISTED
+    marks: list[Ints] = field(default_factory=list)
 
     def note(self, found: list[Difference]) -> None:
         self.counts.update(difference.kind for difference in found)
-        self.listed += found[: MOST_LISTED - len(self.listed)]
+        self.add_to_list(found)
+
+    def add_to_list(self, found: list[Difference]) -> None:
+        self.listed += found if self.most is None else found[: self.most - len(self.listed)]
 
 
-def compare(work: Work, mend: bool) -> Comparison:
+def compare(work: Work, mend: bool, most: int | None = MOST_LISTED) -> Comparison:
     """One pass over both sides. With `mend`, what differs is synced as it is found."""
     source, target = work.pair.source, work.pair.target
-    total, started = Comparison(), time.monotonic()
+    total, started = Comparison(most=most), time.monotonic()
 
     def report(_: int, size: int, rest: Slice) -> None:
         total.points += size
         work.progress("Reconciling" if mend else "Comparing", total.points, source.count)
 
-    for part in work.executor.map(_compare_slice, (work.pair, mend), work.slices(), report):
+    context = _Pass(work.pair, mend, most, work.marks is not None)
+    parts = work.executor.map(_compare_slice, context, work.slices(), report)
+    for part in parts:
         total.counts += part.counts
-        total.listed += part.listed[: MOST_LISTED - len(total.listed)]
+        total.add_to_list(part.listed)
+    if work.marks is not None:
+        work.marks.replace(rows for part in parts for rows in part.marks)
     by_ranges = source.id_order is not None and source.id_order == target.id_order
     if not by_ranges and target.count() != total.points - (0 if mend else total.counts["missing"]):
         extra = list(_extras(work.pair))
@@ -52,26 +65,38 @@ def compare(work: Work, mend: bool) -> Comparison:
     return total
 
 
-def lasting(work: Work) -> Comparison:
+def lasting(work: Work, most: int | None = MOST_LISTED) -> Comparison:
     """Compare, and forgive what a mirroring writer had in flight."""
-    found, switch = compare(work, mend=False), work.pair.target.switch
+    found, switch = compare(work, False, most), work.pair.target.switch
     if switch is None or not switch.mirrored():
         return found
     unlisted = found.counts - Counter(difference.kind for difference in found.listed)
     suspects = found.listed
     for attempt in range(_RECHECKS):
         if suspects:
-            time.sleep(0.05 * 2**attempt)
-            suspects = list(_still_different(work.pair, suspects))
-    result = Comparison(found.points, unlisted, seconds=found.seconds)
+            time.sleep(FIRST_RECHECK * 2**attempt)
+            suspects = list(still_different(work.pair, suspects))
+    result = Comparison(found.points, unlisted, seconds=found.seconds, most=most)
     result.note(suspects)
     return result
 
 
-def _compare_slice(context: tuple[Pair, bool], part: Slice, step: Step) -> Comparison:
-    (pair, mend), result = context, Comparison()
+class _Pass(NamedTuple):
+    pair: Pair
+    mend: bool
+    most: int | None
+    marked: bool
+
+
+def _compare_slice(context: _Pass, part: Slice, step: Step) -> Comparison:
+    (pair, mend, most, marked), switch = context, context.pair.target.switch
+    result = Comparison(most=most)
     for batch, rest in pair.batches(part):
-        found = pair.target.differences(batch)
+        if marked and switch is not None:
+            found, held = switch.marked_differences(batch)
+            result.marks.append(rows_of(batch.shard_key, marks_of(batch), held))
+        else:
+            found = pair.target.differences(batch)
         result.note(found)
         ids = [difference.id for difference in found] if mend else []
         if ids and not pair.source.changes:  # so what was read is still its state
@@ -90,7 +115,7 @@ def _extras(pair: Pair) -> Iterator[Difference]:
         yield from (Difference("extra", i) for i in ids if key_of(i) not in known)
 
 
-def _still_different(pair: Pair, suspects: Iterable[Difference]) -> Iterator[Difference]:
+def still_different(pair: Pair, suspects: Iterable[Difference]) -> Iterator[Difference]:
     by_key: dict[ShardKey, list[PointId]] = defaultdict(list)
     for difference in suspects:
         by_key[difference.shard_key].append(difference.id)

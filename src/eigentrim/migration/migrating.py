@@ -19,8 +19,10 @@ def migrate(job: Job, reconcile: bool) -> tuple[Target, float]:
         job.require_ours(target)
         bulk = target.state.phase == "copying"
         with work.pair.loading(bulk):
-            if job.mirror and target.switch is not None:
-                target.switch.mirror(source.name)
+            if target.switch is not None:
+                target.switch.watch()
+                if job.mirror:
+                    target.switch.mirror(source.name)
             if bulk:
                 copy(work)
             if reconcile and (resumed or source.changes):

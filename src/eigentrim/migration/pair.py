@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
 from eigentrim.ids import key_of
+from eigentrim.migration.marks import Marks
 from eigentrim.progress import Progress
 from eigentrim.stores.batch import Batch, Slice
 from eigentrim.stores.digests import digests, unchanged
@@ -41,6 +42,8 @@ class Work:
     pair: Pair
     executor: Executor
     progress: Progress
+    marks: Marks | None = None
+    """If given, each comparison leaves its marks here."""
 
     def slices(self) -> list[Slice]:
         count, workers = self.pair.source.count, self.executor.workers

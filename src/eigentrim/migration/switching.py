@@ -1,14 +1,22 @@
-"""Cut-over, rollback and the end of a mirror. None of them deletes or changes the source."""
+"""Cut-over, rollback and the end of a mirror. None of them deletes or changes the source.
+
+Once the alias points at the target, the target has the last word: no pass overwrites it.
+"""
 
 from dataclasses import replace
 
 from eigentrim.errors import CheckFailed, InputError
 from eigentrim.labels import LabeledQueries
-from eigentrim.migration.comparing import compare, lasting
+from eigentrim.migration import late
+from eigentrim.migration.comparing import Comparison, compare, lasting
+from eigentrim.migration.marks import Marks
 from eigentrim.migration.pair import Pair, Work, require_origin
 from eigentrim.migration.verifying import Verification, describe, verify
+from eigentrim.stores.batch import Difference
 from eigentrim.stores.protocols.copying import Target
-from eigentrim.stores.protocols.switching import Switch
+from eigentrim.stores.protocols.switching import Late, Switch
+
+_MOST_LATE = 10_000
 
 
 def cutover(
@@ -23,46 +31,65 @@ def cutover(
             raise CheckFailed("the migration has not finished; run it again first")
         previous = switch.table().get(alias)
         if previous == switch.target and target.state.alias == alias:
-            _note(target, phase="live")
+            _finish_cutover(work, switch)
             return None
         _require_expected(work, alias, previous, replaces)
-        if not switch.written:  # else the pass would undo those writes; verifying shows them
-            if reason := target.in_use():
-                raise CheckFailed(
-                    f"the target is live ({reason}); a last pass would undo its writes"
-                )
-            work.pair.source.settle()
+        switch.guard(alias)
+        if not (reason := target.in_use()):
+            source.settle()
             with work.pair.loading(bulk=False):
                 compare(work, mend=True)
-        verification = verify(work, queries, keep)
-        if not verification.ok:
-            moving = verification.counts and not switch.written
-            advice = " Pause the writers, or migrate with --mirror." if moving else ""
-            raise CheckFailed(
-                f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
-            )
+        elif not (switch.written or switch.mirrored()):  # else verifying shows what differs
+            raise CheckFailed(f"the target is live ({reason}); a last pass would undo its writes")
         if replaces is not None and (drift := _drift(work, previous)):
             raise CheckFailed(
                 f"{previous!r} differs from the source, so its writes would be left behind: "
                 f"{'; '.join(drift)}. Repeat them in the source, or roll it back with --force"
             )
+        verification = verify(replace(work, marks=(marks := Marks())), queries, keep)
+        if not verification.ok:
+            moving = verification.counts and not reason
+            advice = " Pause the writers, or migrate with --mirror." if moving else ""
+            raise CheckFailed(
+                f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
+            )
         if switch.table().get(alias) != previous:
             raise CheckFailed(f"the alias {alias!r} was moved by someone else meanwhile")
         _note(target, phase="switching", alias=alias, previous=previous)
         switch.point(alias, switch.target)
-        _note(target, phase="live")
-        late = _written_meanwhile(work)
-    if late:
+        _go_live(target, switch, left := late.left_in_source(work, switch, marks))
+    if left:
         raise CheckFailed(
-            f"the alias is moved, but writes came during the switch: {'; '.join(late)}. "
-            "Any that went to the source are only there; repeat those through the alias"
+            "the alias is moved, but writes reached the source during the switch: "
+            f"{_described([one.difference for one in left])}. Pause the writers and run cutover "
+            "again, which carries them over; or roll back"
         )
     return verification
 
 
+def _finish_cutover(work: Work, switch: Switch) -> None:
+    target = work.pair.target
+    left = late.carry_over(work.pair, switch, switch.late()) if switch.late() else []
+    if target.state.phase == "switching":  # the check after the switch was cut off
+        left = late.undecided(work, switch)
+    _go_live(target, switch, left)
+    if left:
+        raise CheckFailed(
+            "the alias is moved, but these points may have been written on both sides, so they "
+            f"were not carried over: {_described([one.difference for one in left])}. Where the "
+            "source has the right version, repeat that write through the alias"
+        )
+
+
+def _go_live(target: Target, switch: Switch, left: list[Late]) -> None:
+    switch.note_late(left[:_MOST_LATE])
+    if len(left) <= _MOST_LATE:
+        _note(target, phase="live")
+
+
 def rollback(work: Work, force: bool) -> str | None:
     """Point the alias back, and say where; unless the target has writes the source lacks."""
-    source, target = work.pair.source, work.pair.target
+    target = work.pair.target
     switch = _switch(target)
     with target.exclusive():
         state = target.state
@@ -70,27 +97,45 @@ def rollback(work: Work, force: bool) -> str | None:
             raise CheckFailed(
                 f"{switch.target!r} has not been cut over to, so there is no way back"
             )
-        beside = source.name if state.origin.same_server else None
-        back = beside if _drift(work, state.previous) else state.previous or beside
-        current = switch.table().get(state.alias)
+        back, current = _way_back(work, force), switch.table().get(state.alias)
         if current not in (switch.target, state.previous, back):
             raise CheckFailed(f"the alias {state.alias!r} now points at {current!r}; leaving it")
-        lost = describe(lasting(work))
+        switch.settle()
+        found = lasting(replace(work, marks=(marks := Marks())), most=None).listed
+        only_in_source = set(late.untouched(work.pair, switch, switch.late()))
+        lost = [one for one in found if (one.id, one.shard_key) not in only_in_source]
         if lost and not force:
             raise CheckFailed(
-                f"rolling back would lose writes made since the cut-over: {'; '.join(lost)}. "
+                f"rolling back would lose writes made since the cut-over: {_described(lost)}. "
                 "Repeat them in the source, or pass --force; the target is kept either way"
             )
+        _note(target, phase="live")  # so that no pass follows a crash in the next steps
         switch.point(state.alias, back)
-        late = [] if lost else _written_meanwhile(work)
-        if lost or late:
+        left = [] if lost else late.left_in_target(work, switch, marks)
+        if lost or left:
             switch.mark_written()  # it now holds the only copy of something
+        switch.note_late([])
         _note(target, phase="ready", alias=None, previous=None)
-    if late:
+    if left:
         raise CheckFailed(
-            f"the alias is restored, but writes came during the switch: {'; '.join(late)}"
+            "the alias is restored, but writes reached the target during the switch: "
+            f"{_described(left)}. The target keeps them; repeat them through the alias"
         )
     return back
+
+
+def _way_back(work: Work, force: bool) -> str | None:
+    """Where the alias was; or the source, if that was an earlier target which has fallen behind."""
+    state = work.pair.target.state
+    beside = work.pair.source.name if state.origin.same_server else None
+    if not (drift := _drift(work, state.previous)):
+        return state.previous or beside
+    if beside is None and not force:
+        raise CheckFailed(
+            f"the alias would go back to {state.previous!r}, which has fallen behind the source: "
+            f"{'; '.join(drift)}. Point the applications at the source's server, or pass --force"
+        )
+    return beside or state.previous
 
 
 def finalise(work: Work, force: bool) -> None:
@@ -100,18 +145,19 @@ def finalise(work: Work, force: bool) -> None:
     if not switch.mirrored():
         raise CheckFailed(f"{switch.target!r} is not being mirrored")
     with target.exclusive():
-        if target.state.phase == "live" and not force and (found := describe(lasting(work))):
+        checked = target.state.phase in ("switching", "live") and not force
+        if checked and (found := describe(lasting(work))):
             raise CheckFailed(
-                f"source and target differ: {'; '.join(found)}. Run migrate again to make the "
-                "target follow the source, which drops what only the target has; or pass --force "
-                "to keep the target as it is"
+                f"source and target differ: {'; '.join(found)}. The target has every write made "
+                "through the alias since the cut-over. Repeat there any that went to the source "
+                "alone; then pass --force if they still differ. Both are kept as they are"
             )
         switch.mirror(None)
 
 
 def _switch(target: Target) -> Switch:
     if target.switch is None:
-        raise InputError("only Qdrant has aliases; point the application at the FAISS folder")
+        raise InputError("this store has no aliases; point the application at the target itself")
     return target.switch
 
 
@@ -144,12 +190,10 @@ def _drift(work: Work, name: str | None) -> list[str]:
     return describe(lasting(replace(work, pair=Pair(source, earlier))))
 
 
-def _written_meanwhile(work: Work) -> list[str]:
-    """Qdrant has no change feed, so a writer that was not paused shows only in another pass."""
-    if _switch(work.pair.target).mirrored():
-        return []
-    work.pair.source.settle()
-    return describe(lasting(work))
+def _described(differences: list[Difference]) -> str:
+    comparison = Comparison()
+    comparison.note(differences)
+    return "; ".join(describe(comparison))
 
 
 def _note(target: Target, **changes: object) -> None:

@@ -16,7 +16,7 @@ def sync(source: Source, target: Index, ids: Sequence[PointId], shard_key: Shard
     """Read, write or delete, then read again, and repeat for whatever changed meanwhile.
 
     The last to finish of any number of concurrent calls has therefore written the newest state.
-    Ids that never come to rest are left to their next writer's call, or the next pass.
+    Ids that never come to rest are left to the next pass.
     """
     for at in range(0, len(ids), _AT_ONCE):
         _sync_some(source, target, ids[at : at + _AT_ONCE], shard_key)

@@ -1,6 +1,7 @@
 """Points in transit between stores."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
@@ -82,6 +83,23 @@ class Batch:
     def with_vectors(self) -> "Batch":
         """Only the points that have a vector."""
         return self if self.present is None else self.take(np.flatnonzero(self.present).tolist())
+
+
+def mark_of(payload: Payload, vectors: dict[str, Any], vector: Any = b"") -> int:
+    """A point's checksum, never 0. It is equal for two reads of it that came the same way."""
+    mark = zlib.crc32(vector)
+    for name, other in sorted(vectors.items()):
+        mark = zlib.crc32(other if type(other) is bytes else repr(other).encode(), mark + len(name))
+    return zlib.crc32(repr(payload).encode(), mark) or 1
+
+
+def marks_of(batch: Batch) -> dict[PointId, int]:
+    return {
+        point_id: mark_of(
+            batch.payload(row), batch.others[row] if batch.others else {}, vector.tobytes()
+        )
+        for row, (point_id, vector) in enumerate(zip(batch.ids, batch.vectors, strict=True))
+    }
 
 
 def unpacked(payload: Payload) -> dict[str, Any]:

@@ -1,47 +1,67 @@
 """What must hold before a user writes to a target directly."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from qdrant_client import models
 
 from eigentrim.errors import InputError
+from eigentrim.stores.qdrant.failures import Denied, kind_of
 from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED, WRITTEN, is_written, read_state
 
-_DENIALS = ("403", "PERMISSION_DENIED")
+
+class Asking(Protocol):
+    def exists(self, name: str) -> bool: ...
+
+    def collections(self) -> list[str]: ...
+
+    def set_metadata(self, name: str, entries: dict[str, Any]) -> None: ...
 
 
-def require_no_hidden_mirror(client: Any, name: str, info: models.CollectionInfo) -> None:
-    """Qdrant lists only the aliases that a key names, so a narrow key sees no mirror."""
-    if (info.config.metadata or {}).get(MIRRORED) != name:
+class ClientAsking:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def exists(self, name: str) -> bool:
+        return bool(self.client.collection_exists(name))
+
+    def collections(self) -> list[str]:
+        return [collection.name for collection in self.client.get_collections().collections]
+
+    def set_metadata(self, name: str, entries: dict[str, Any]) -> None:
+        self.client.update_collection(name, metadata=entries)
+
+
+def require_no_hidden_mirror(server: Asking, name: str, info: models.CollectionInfo) -> None:
+    """For a key that sees no mirror. Qdrant lists an alias only to a key that names both it and
+    its collection, so `name` may itself be an alias."""
+    target = (info.config.metadata or {}).get(MIRRORED)
+    if not target or (target != name and name in server.collections()):  # a restored snapshot
         return
     try:
-        client.collection_exists(MIRROR_PREFIX + name)
+        if not server.exists(MIRROR_PREFIX + target):
+            return
     except Exception as error:
-        if not _is_denial(error):
+        if kind_of(error) is not Denied:
             raise
-        raise InputError(
-            f"{name!r} mirrors its source, which must get every write; give this key access to "
-            f"the source and to {MIRROR_PREFIX + name!r} too, or finalise the migration"
-        ) from None
+    raise InputError(
+        f"{target!r} mirrors its source, which must get every write; give this key access to "
+        f"both collections and to {MIRROR_PREFIX + target!r}, or finalise the migration"
+    )
 
 
-def claim(client: Any, name: str, info: models.CollectionInfo) -> None:
+def claim(server: Asking, name: str, info: models.CollectionInfo) -> None:
     """Outside a cut-over, record that the target has writes that no pass may undo."""
     phase = read_state(info, name).phase
     if phase == "copying":
         raise InputError(f"the migration into {name!r} has not finished")
-    if phase == "live" or is_written(info):
+    if phase != "ready" or is_written(info):
         return
     try:
-        client.update_collection(name, metadata={WRITTEN: True})
+        server.set_metadata(name, {WRITTEN: True})
     except Exception as error:
-        if not _is_denial(error):
+        if kind_of(error) is not Denied:
             raise
         raise InputError(
             f"the first write to {name!r} must be recorded, which this key may not do; "
             "cut over to it first, or write once with a key that manages collections"
         ) from None
-
-
-def _is_denial(error: Exception) -> bool:
-    return any(sign in str(error) for sign in _DENIALS)

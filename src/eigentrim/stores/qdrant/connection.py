@@ -62,7 +62,7 @@ class Connection:
         self.client, self.grpc_client = client, grpc_client
         self.close, self.patience = release, patience
         self.options = options = client.init_options
-        self.embedded = options.get("path") is not None or options.get("location") == ":memory:"
+        self.embedded = is_embedded(options)
         self.address = _address(options) or f"memory-{id(client):x}"
         self._secrets = [options.get("api_key"), *(options.get("headers") or {}).values()]
         self._reached = False
@@ -170,6 +170,10 @@ def _wait(attempt: tenacity.RetryCallState) -> float:
     return min(_retry_after(attempt), 60) + tenacity.wait_random_exponential(0.05, 5)(attempt)
 
 
+def is_embedded(options: dict[str, Any]) -> bool:
+    return options.get("path") is not None or options.get("location") == ":memory:"
+
+
 def _address(options: dict[str, Any]) -> str:
     if options.get("path") is not None:
         return str(Path(options["path"]).resolve())
@@ -219,11 +223,11 @@ def _refuse_if_large(reply: httpx.Response) -> None:
         raise ReplyTooLarge(f"a reply of {int(length):,} bytes")
 
 
-def borrow(client: QdrantClient, **changes: Any) -> Connection:
+def borrow(client: QdrantClient) -> Connection:
     """Use a caller's client. A server gets a connection of our own, with the same options."""
     given = Connection(client)
     if given.embedded:
         return given
-    options = {**given.options, **changes}
+    options = given.options
     chosen = options.get("prefer_grpc") or options["grpc_port"] != 6334
     return connect(options, options["grpc_port"] if chosen else None, PATIENCE)

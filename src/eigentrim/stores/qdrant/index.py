@@ -12,12 +12,13 @@ from qdrant_client import models
 from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
-from eigentrim.stores.batch import Batch, ShardKey, Slice, unpacked
+from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
-from eigentrim.stores.protocols.searching import Hit
-from eigentrim.stores.qdrant import claims, codecs, searching
+from eigentrim.stores.protocols.searching import Hit, Neighbours
+from eigentrim.stores.qdrant import claims, codecs, searching, settings
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant.connection import Connection
+from eigentrim.stores.qdrant.differences import differences
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
 from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.points import Points
@@ -58,10 +59,24 @@ class QdrantIndex:
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]:
+        return self._search(queries, limit, where, native, True)
+
+    def nearest(
+        self, queries: Floats, limit: int, where: Any = None, native: bool = False
+    ) -> Neighbours:
+        return Neighbours.of(self._search(queries, limit, where, native, [keys.ORIGINAL_ID]))
+
+    def _search(
+        self, queries: Floats, limit: int, where: Any, native: bool, payload: bool | list[str]
+    ) -> list[list[Hit]]:
         layout = self.layout
         projected, scale = self.transform.project(queries)
         where = _as_filter(where)
-        wanted = limit if layout.full is None else layout.candidates(limit, codecs.OVERSAMPLING)
+        wanted = (
+            limit
+            if layout.full is None
+            else searching.candidates(layout.strict, limit, codecs.OVERSAMPLING)
+        )
         params = searching.search_params(self.codec, layout.strict, wanted)
         shared = {
             "filter": where,
@@ -74,7 +89,7 @@ class QdrantIndex:
             if layout.full is not None:
                 first = models.Prefetch(**request, limit=wanted)
                 request = {"prefetch": first, "query": original.tolist(), "using": layout.full}
-            requests.append(models.QueryRequest(**request, limit=limit, with_payload=True))
+            requests.append(models.QueryRequest(**request, limit=limit, with_payload=payload))
         found = self.points.search(requests)
         scores: Floats = np.zeros((len(found), max(map(len, found), default=0)))
         for row, points in zip(scores, found, strict=True):
@@ -83,7 +98,7 @@ class QdrantIndex:
             scores = scale.to_original(scores)
         return [
             [
-                Hit(original_id(point.id, payload := point.payload or {}), score, payload)
+                Hit(original_id(point.id, held := point.payload or {}), score, held)
                 for point, score in zip(points, row, strict=False)
             ]
             for points, row in zip(found, scores.tolist(), strict=True)
@@ -129,10 +144,28 @@ class QdrantIndex:
             )
         if not self._claimed:
             self.refresh()
+            server = claims.ClientAsking(self.connection.client)
             for step in (claims.require_no_hidden_mirror, claims.claim):
-                self.connection.call(step, self.connection.client, self.real_name, self.info)
+                self.connection.call(step, server, self.real_name, self.info)
             self.refresh()
             self._claimed = True
+
+    def shard_keys(self) -> dict[ShardKey, tuple[int, int]]:
+        return settings.shard_keys(self.connection, self.name, self.info)
+
+    def held_for(self, batch: Batch) -> list[Point]:
+        """Its points or, if it is a whole range of ids, whatever is in that range."""
+        if batch.span is None:
+            wanted = list(map(self.stored_id, batch.ids))
+            return self.points.retrieve(wanted, batch.shard_key, True, True)
+        if batch.shard_key not in self.shard_keys():
+            return []
+        pages = self.points.pages(batch.span, True, True, expected=len(batch))
+        return [point for page, _ in pages for point in page]
+
+    def differences_from(self, batch: Batch, held: list[Point]) -> list[Difference]:
+        wanted = list(map(self.stored_id, batch.ids))
+        return differences(batch, wanted, held, self.layout, self.layout.configured)
 
     def mirrored(self) -> bool:
         return keys.MIRROR_PREFIX + self.real_name in self.connection.aliases()

@@ -1,9 +1,12 @@
 """How a compressed collection is laid out in Qdrant: its vector names and its metadata."""
 
+import hashlib
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ConfigDict
 from qdrant_client import models
@@ -12,8 +15,8 @@ from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
 from eigentrim.stores.codecs import Codec, require_half_range
-from eigentrim.stores.qdrant import codecs, searching
-from eigentrim.stores.qdrant.settings import strict_mode
+from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant.settings import DISTANCES, dense_vectors, strict_mode
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 from eigentrim.transform.record import FORMAT, sealed, unsealed
@@ -23,14 +26,21 @@ STATE = "eigentrim_state"
 LEASE = "eigentrim_lease"
 WRITTEN = "eigentrim_written"
 MIRRORED = "eigentrim_mirrored"
+LATE = "eigentrim_late"
+VECTOR_EDITS = "eigentrim_vector_edits"
 ORIGINAL_ID = "eigentrim_id"
 VECTOR_PREFIX = "eigentrim-"
 MIRROR_PREFIX = "eigentrim-mirror-"
 """An alias with this prefix and a target's name points at the source that it mirrors."""
+GATE_PREFIX = "eigentrim-gate-"
+"""Mirrored writes reach a target by such an alias, whose removal stops those that are late."""
 
 _PART = "eigentrim_transform_{}"
 _PART_CHARACTERS = 2_500_000  # each goes in a request of its own, under a 4 MB proxy limit
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "eigentrim")
+
+_transforms = WeakValueDictionary[bytes, Transform]()
+"""By their text, so that every name and key that leads to one shares it."""
 
 
 class Header(BaseModel):
@@ -54,6 +64,14 @@ class Layout:
     vector: str
     codec: Codec
     strict: models.StrictModeConfigOutput | None = None
+    configured: dict[str, models.VectorParams] = field(default_factory=dict)
+    """Every dense vector of the collection."""
+    sparse: tuple[str, ...] = ()
+    custom_shards: bool = False
+    defers: bool = False
+    """The server hides new points, and holds up an awaited write, until they are indexed."""
+    cache: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """For what its users derive from it on every request."""
 
     @cached_property
     def stored(self) -> str:
@@ -69,31 +87,50 @@ class Layout:
     def names(self) -> list[str]:
         return [self.stored] if self.full is None else [self.stored, self.full]
 
+    @property
+    def all(self) -> tuple[Self, ...]:
+        """The layout of each compressed vector of the collection."""
+        return (self,)
+
+    def of(self, name: object) -> Self | None:
+        """That of the vector that applications know by this name, if it is compressed."""
+        return self if name == self.vector else None
+
     def renamed(self, name: str) -> str:
-        return self.stored if name == self.vector else name
+        return ours.stored if (ours := self.of(name)) else name
 
     def under(self, info: models.CollectionInfo) -> Self:
-        """With the limits that the collection has now."""
-        return replace(self, strict=strict_mode(info))
-
-    def candidates(self, wanted: int, oversampling: int) -> int:
-        return searching.candidates(self.strict, wanted, oversampling)
-
-    def search_params(
-        self, given: models.SearchParams | None, limit: int = 10
-    ) -> models.SearchParams:
-        old = given.model_dump(exclude_none=True) if given else {}
-        more = old.get("quantization", {})
-        new = searching.search_params(
-            self.codec, self.strict, limit, old.get("hnsw_ef"), more.get("oversampling")
+        """With the settings that the collection has now."""
+        params = info.config.params
+        return replace(
+            self,
+            strict=strict_mode(info),
+            configured=dense_vectors(info),
+            sparse=tuple(params.sparse_vectors or ()),
+            custom_shards=params.sharding_method == models.ShardingMethod.CUSTOM,
+            defers=bool(info.config.optimizer_config.prevent_unoptimized),
         )
-        return models.SearchParams.model_validate(old | new)
 
     def vector_params(self, original: models.VectorParams | None) -> dict[str, models.VectorParams]:
         params = {self.stored: codecs.vector_params(self.codec, self.transform, original)}
         if self.full is not None:
             params[self.full] = codecs.full_copy_params(self.transform)
-        return params
+        return {**params, self.vector: self.decoy}
+
+    @property
+    def decoy(self) -> models.VectorParams:
+        """A vector under the original name that no point has. Qdrant checks an unawaited upsert
+        only against the names that it knows, and would acknowledge and drop one without this."""
+        return models.VectorParams(
+            size=2 if self.transform.input_dim == 1 else 1,
+            distance=DISTANCES[self.transform.metric],
+            datatype=models.Datatype.UINT8,
+            hnsw_config=models.HnswConfigDiff(m=0, payload_m=0),
+        )
+
+    def read_back(self, rows: Floats) -> Floats:
+        """What an application gets for the vectors stored under the last of `names`."""
+        return rows if self.full else self.transform.restore(rows)
 
     def stored_vectors(self, originals: Floats, ids: list[Any] | None) -> dict[str, Floats]:
         stored = {self.stored: self.transform.documents(originals, ids)}
@@ -119,22 +156,30 @@ class Layout:
         pieces[0][HEADER] = sealed(header)
         return pieces
 
-    @classmethod
-    def read(cls, info: models.CollectionInfo, name: str) -> Self | None:
-        metadata = info.config.metadata or {}
-        if HEADER not in metadata:
+    @staticmethod
+    def read(info: models.CollectionInfo, name: str) -> "Layout | None":
+        if (layout := layout_in(info.config.metadata or {}, name)) is None:
             return None
-        what = f"the transform stored with {name!r}"
-        header = unsealed(Header, metadata[HEADER], what)
-        parts = [metadata.get(_PART.format(at)) for at in range(header.parts)]
-        if None in parts:
-            raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
-        transform = Transform.from_json("".join(map(str, parts)), what)
-        layout = cls(transform, header.vector, header.codec).under(info)
-        vectors = info.config.params.vectors
-        if not isinstance(vectors, dict) or layout.stored not in vectors:
-            raise InputError(f"{what} belongs to other vectors than that collection holds")
-        return layout
+        if layout.stored not in dense_vectors(info):
+            raise InputError(
+                f"the transform stored with {name!r} belongs to other vectors than it holds"
+            )
+        return layout.under(info)
+
+
+def layout_in(metadata: Mapping[str, Any], name: str) -> Layout | None:
+    if HEADER not in metadata:
+        return None
+    what = f"the transform stored with {name!r}"
+    header = unsealed(Header, metadata[HEADER], what)
+    parts = [metadata.get(_PART.format(at)) for at in range(header.parts)]
+    if None in parts:
+        raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
+    text = "".join(map(str, parts))
+    key = hashlib.sha256(text.encode(errors="replace")).digest()
+    if (transform := _transforms.get(key)) is None:
+        transform = _transforms[key] = Transform.from_json(text, what)
+    return Layout(transform, header.vector, header.codec)
 
 
 def read_state(info: models.CollectionInfo, name: str) -> State:

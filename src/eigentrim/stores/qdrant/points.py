@@ -126,6 +126,14 @@ class Points:
     def delete(self, ids: list[PointId], shard_key: ShardKey) -> None:
         self._write("delete", self._send.delete, ids, shard_key)
 
+    @property
+    def over_grpc(self) -> bool:
+        return self._send.fast
+
+    def add_vector(self, name: str, params: models.VectorParams) -> None:
+        self.fence()
+        self.connection.call(self._send.add_vector, name, params)
+
     def _read(self, kind: str, vectors: Names, request: Callable[..., T]) -> T:
         point_bytes = self._point_bytes.get(str(vectors))
         limit = max(1, int(REQUEST_BYTES / point_bytes)) if point_bytes else _FIRST_PAGE

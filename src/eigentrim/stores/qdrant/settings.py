@@ -17,6 +17,11 @@ METRICS: dict[models.Distance, Metric] = {
 }
 DISTANCES = {metric: distance for distance, metric in METRICS.items()}
 DEFAULT_INDEXING = models.OptimizersConfigDiff(indexing_threshold=10_000)
+_SECTIONS: dict[str, tuple[str, type[BaseModel]]] = {
+    "strict_mode_config": ("strict_mode_config", models.StrictModeConfigOutput),
+    "hnsw_config": ("hnsw_config", models.HnswConfig),
+    "optimizer_config": ("optimizers_config", models.OptimizersConfig),
+}
 _AFTER_CREATION = {"read_fan_out_factor", "read_fan_out_delay_ms"}
 
 
@@ -92,6 +97,23 @@ def final(info: models.CollectionInfo) -> dict[str, Any]:
     }
 
 
+def newer(connection: Connection, name: str) -> dict[str, Any]:
+    """The settings that qdrant-client's models lack, and so drop, as the body of an update."""
+    if connection.embedded:
+        return {}
+    config, found = connection.json("GET", "collections", name)["config"], {}
+    for section, (member, model) in _SECTIONS.items():
+        given = config.get(section) or {}
+        known = model.model_validate(given).model_dump(mode="json") if given else {}
+        lost = {
+            key: v
+            for key, v in given.items()
+            if dict(flattened(v)) != dict(flattened(known.get(key)))
+        }
+        found[member] = lost
+    return {member: lost for member, lost in found.items() if lost}
+
+
 def relaxed(strict_mode: bool) -> dict[str, Any]:
     """While loading, building the graph would be wasted work, and quotas are for applications."""
     return {
@@ -113,7 +135,7 @@ def comparable(
 ) -> dict[str, Any]:
     """Every setting that source and target should share, by its dotted name."""
     return dict(
-        _flattened(
+        flattened(
             {
                 **creation(info),
                 **final(info),
@@ -127,11 +149,11 @@ def comparable(
     )
 
 
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, BaseModel):
         value = value.model_dump(mode="json")
     if isinstance(value, dict):
         for name, member in value.items():
-            yield from _flattened(member, f"{path}.{name}" if path else name)
+            yield from flattened(member, f"{path}.{name}" if path else name)
     elif value is not None:
         yield path, getattr(value, "value", value)

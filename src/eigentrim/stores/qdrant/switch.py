@@ -1,15 +1,33 @@
-"""Aliases: the application's own, and the marker that announces a mirror."""
+"""Aliases: the application's own, and those of a mirror."""
 
 import time
+from collections.abc import Sequence
 
+from pydantic import TypeAdapter
 from qdrant_client import models
 
+from eigentrim.errors import CheckFailed
+from eigentrim.ids import PointId
+from eigentrim.stores.batch import Batch, Difference, ShardKey, mark_of
+from eigentrim.stores.protocols.switching import Late
+from eigentrim.stores.qdrant import guarding
 from eigentrim.stores.qdrant.index import QdrantIndex
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED, WRITTEN, is_written
+from eigentrim.stores.qdrant.layout import (
+    GATE_PREFIX,
+    LATE,
+    MIRROR_PREFIX,
+    MIRRORED,
+    VECTOR_EDITS,
+    WRITTEN,
+    is_written,
+)
+from eigentrim.stores.qdrant.point import Point
 from eigentrim.stores.qdrant.source import QdrantSource
 
 WRITER_LAG = 2.0
-"""A client that writes has looked at the aliases within this many seconds."""
+"""A client acknowledges a write only if it has looked at the aliases within this many seconds."""
+_SETTLE_SECONDS = 600
+_LATE = TypeAdapter(list[Late])
 
 
 class QdrantSwitch:
@@ -58,11 +76,58 @@ class QdrantSwitch:
         self._connection.call(move)
 
     def mirrored(self) -> bool:
-        return self._index.mirrored()
+        return not {MIRROR_PREFIX + self.target, GATE_PREFIX + self.target}.isdisjoint(self.table())
 
     def mirror(self, source: str | None) -> None:
-        self.point(MIRROR_PREFIX + self.target, source)
-        sign = {MIRRORED: "" if source is None else self.target}  # for keys that cannot see aliases
-        self._connection.call(self._connection.client.update_collection, self.target, metadata=sign)
+        """The gate is there before writers hear of a mirror, and until all know that it is over."""
+        marker, gate = MIRROR_PREFIX + self.target, GATE_PREFIX + self.target
         if source is not None:
+            self.point(gate, self.target)
+        self._index.update(metadata={MIRRORED: source and self.target})  # for narrow keys
+        self.point(marker, source)
+        time.sleep(WRITER_LAG)
+        if source is None:
+            self.point(gate, None)
+
+    def await_writers(self) -> None:
+        if not self._connection.embedded:
             time.sleep(WRITER_LAG)
+            self.settle()
+
+    def settle(self) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        self._index.refresh()
+        while (queue := self._index.info.update_queue) and (queue.length or queue.deferred_points):
+            if time.monotonic() > deadline:
+                raise CheckFailed(f"{self.target!r} still has writes that cannot be read yet")
+            time.sleep(0.1)
+            self._index.refresh()
+
+    def watch(self) -> None:
+        if VECTOR_EDITS not in (self._index.info.config.metadata or {}):
+            guarding.note_vector_edits(self._index)
+
+    def guard(self, alias: str) -> None:
+        guarding.require_no_vector_edits(self._index, alias)
+        guarding.require_decoy(self._index)
+
+    def marks(self, ids: Sequence[PointId], shard_key: ShardKey) -> dict[PointId, int]:
+        stored = list(map(self._index.stored_id, ids))
+        return self._marks(self._index.points.retrieve(stored, shard_key, True, True), ids)
+
+    def marked_differences(self, batch: Batch) -> tuple[list[Difference], dict[PointId, int]]:
+        points = self._index.held_for(batch)
+        marks = self._marks(points, batch.ids)
+        return self._index.differences_from(batch, points), marks
+
+    def _marks(self, points: list[Point], ids: Sequence[PointId]) -> dict[PointId, int]:
+        given = {self._index.stored_id(point_id): point_id for point_id in ids}
+        return {given.get(p.id, p.id): mark_of(p.payload, p.vectors) for p in points}
+
+    def late(self) -> list[Late]:
+        return _LATE.validate_json((self._index.info.config.metadata or {}).get(LATE) or "[]")
+
+    def note_late(self, late: list[Late]) -> None:
+        if late or self.late():
+            self._index.update(metadata={LATE: _LATE.dump_json(late).decode() if late else None})
+            self._index.refresh()

@@ -1,29 +1,24 @@
 """A compressed collection in Qdrant, as its migration sees it."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Self
 
-from qdrant_client import models
-
-from eigentrim.errors import CheckFailed, EigentrimError
+from eigentrim.errors import EigentrimError
 from eigentrim.ids import PointId
-from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, same_value, unpacked
+from eigentrim.stores.batch import Batch, Difference, Slice, same_value, unpacked
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
-from eigentrim.stores.qdrant.differences import differences
 from eigentrim.stores.qdrant.index import QdrantIndex
+from eigentrim.stores.qdrant.indexing import await_index
 from eigentrim.stores.qdrant.layout import original_id
 from eigentrim.stores.qdrant.lease import Lease
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.switch import QdrantSwitch
 from eigentrim.stores.state import State
 from eigentrim.transform.record import sealed
-
-_INDEXING_SECONDS = 24 * 3600
 
 
 class QdrantTarget(QdrantIndex):
@@ -61,6 +56,14 @@ class QdrantTarget(QdrantIndex):
             final = {**settings.final(source.info), "metadata": metadata}
         else:
             final = {"optimizers_config": settings.DEFAULT_INDEXING}
+
+        def restore() -> None:
+            self.update(**final)
+            if isinstance(source, QdrantSource) and (
+                newer := settings.newer(source.connection, source.points.name)
+            ):
+                self.connection.json("PATCH", "collections", self.name, body=newer)
+
         try:
             if bulk:
                 self.update(**settings.relaxed(isinstance(source, QdrantSource)))
@@ -70,10 +73,10 @@ class QdrantTarget(QdrantIndex):
         except BaseException:
             if bulk:
                 with suppress(EigentrimError):  # the next run restores them if this one cannot
-                    self.update(**final)
+                    restore()
             raise
         if bulk or self.setting_differences(source):
-            self.update(**final)
+            restore()
             self.refresh()
 
     def _match_keys_and_indexes(self, source: QdrantSource) -> None:
@@ -96,32 +99,20 @@ class QdrantTarget(QdrantIndex):
         if key not in self.shard_keys():
             self.connection.client.create_shard_key(self.name, key, shards, replicas)
 
-    def shard_keys(self) -> dict[ShardKey, tuple[int, int]]:
-        return settings.shard_keys(self.connection, self.name, self.info)
-
     def checkpoint(self, state: State) -> None:
         self.update(metadata={keys.STATE: sealed(state)})
         self.state = state
 
     def in_use(self) -> str | None:
-        if self.mirrored():
-            return None  # its source is the authority, whatever reads from the target
         if self.switch.written:
             return "it has been written to directly"
-        if names := [alias for alias, name in self.switch.table().items() if name == self.name]:
+        table, gate = self.switch.table(), keys.GATE_PREFIX + self.name
+        if names := [alias for alias, name in table.items() if name == self.name and alias != gate]:
             return f"the alias {names[0]!r} points at it"
         return "it has been cut over to" if self.state.phase == "live" else None
 
     def differences(self, batch: Batch) -> list[Difference]:
-        wanted = list(map(self.stored_id, batch.ids))
-        if batch.span is None:
-            points = self.points.retrieve(wanted, batch.shard_key, True, True)
-        elif batch.shard_key in self.shard_keys():
-            pages = self.points.pages(batch.span, True, True, expected=len(batch))
-            points = [point for page, _ in pages for point in page]
-        else:
-            points = []
-        return differences(batch, wanted, points, self.layout, settings.dense_vectors(self.info))
+        return self.differences_from(batch, self.held_for(batch))
 
     def ids(self) -> Iterator[list[PointId]]:
         for points, _ in self.points.pages(Slice(), False, [keys.ORIGINAL_ID]):
@@ -137,7 +128,10 @@ class QdrantTarget(QdrantIndex):
             return []
         self.refresh()
         wanted = settings.comparable(source.info, source.shard_keys, source.vector)
-        actual = settings.comparable(self.info, self.shard_keys(), *self.layout.names)
+        ours = self.layout.vector, *self.layout.names
+        actual = settings.comparable(self.info, self.shard_keys(), *ours)
+        wanted |= settings.flattened(settings.newer(source.connection, source.points.name))
+        actual |= settings.flattened(settings.newer(self.connection, self.name))
         # A server fills in defaults where embedded mode has nothing.
         names = wanted.keys() if source.connection.embedded else wanted.keys() | actual.keys()
         return [
@@ -151,13 +145,4 @@ class QdrantTarget(QdrantIndex):
         return strict.max_query_limit if strict else None
 
     def await_index(self) -> None:
-        deadline, calm = time.monotonic() + _INDEXING_SECONDS, 0
-        while calm < 2 and not self.connection.embedded:  # an optimiser takes a moment to start
-            self.refresh()
-            status = self.info.status
-            if status == models.CollectionStatus.RED or time.monotonic() > deadline:
-                raise CheckFailed(f"{self.name!r} is not indexed: {self.info.optimizer_status}")
-            if status == models.CollectionStatus.GREY:  # optimisation waits for any update
-                self.update(optimizers_config=models.OptimizersConfigDiff())
-            calm = calm + 1 if status == models.CollectionStatus.GREEN else 0
-            time.sleep(0.15 if calm else 0.5)
+        await_index(self)

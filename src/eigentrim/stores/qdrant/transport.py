@@ -157,6 +157,23 @@ class Transport:
 
         return self._either(by_grpc, by_rest)
 
+    def add_vector(self, name: str, params: models.VectorParams) -> None:
+        shape = params.model_dump(include={"size", "distance", "datatype"})
+        config = models.DenseVectorNameConfig(dense=models.DenseVectorConfig(**shape))
+
+        def by_grpc(stub: Any) -> None:
+            stored = RestToGrpc.convert_vector_params(params)
+            dense = grpc.DenseVectorCreationConfig(**{n: getattr(stored, n) for n in shape})
+            request = grpc.CreateVectorNameRequest(
+                collection_name=self.name, vector_name=name, dense_config=dense, wait=True
+            )
+            stub.CreateVectorName(request, timeout=TIMEOUT)
+
+        def by_rest() -> None:
+            self._client.create_vector_name(self.name, name, config)
+
+        self._either(by_grpc, by_rest)
+
     def delete(self, ids: list[PointId], shard_key: ShardKey) -> bool:
         selector = models.PointIdsList(points=list(ids))
         return _completed(self._client.delete(self.name, selector, shard_key_selector=shard_key))

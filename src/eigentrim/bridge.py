@@ -1,4 +1,4 @@
-"""Running plain code against the async client, so that the logic is written once.
+"""Running plain code on an event loop, so that the logic is written once.
 
 The code runs in a greenlet. Where it needs an awaitable's result it hands the awaitable to the
 coroutine that started it, and is resumed with the result.
@@ -7,14 +7,14 @@ coroutine that started it, and is resumed with the result.
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from greenlet import getcurrent, greenlet
 
 T = TypeVar("T")
-
-_LOOP = contextvars.ContextVar[asyncio.AbstractEventLoop]("loop")
 
 
 async def run_plain(function: Callable[[], T]) -> T:
@@ -39,21 +39,24 @@ def wait_for(awaitable: Awaitable[T]) -> T:
     return result
 
 
-def in_thread(function: Callable[[], T]) -> T:
-    loop = asyncio.get_running_loop()
-
-    def run() -> T:
-        _LOOP.set(loop)
-        return function()
-
-    return wait_for(asyncio.to_thread(run))
+def sleep(seconds: float) -> None:
+    wait_for(asyncio.sleep(seconds))
 
 
-def from_thread(function: Any) -> Any:
-    """An async callback as a plain one for `in_thread`, which runs it on its own loop."""
-    if not inspect.iscoroutinefunction(function):
-        return function
-    return lambda: asyncio.run_coroutine_threadsafe(function(), _LOOP.get()).result()
+class Turns:
+    """Locks by name, for code inside `run_plain`. One lasts only while someone wants it."""
+
+    def __init__(self) -> None:
+        self._locks = WeakValueDictionary[tuple[object, str], asyncio.Lock]()
+
+    @contextmanager
+    def taken(self, name: str) -> Iterator[None]:
+        lock = self._locks.setdefault((asyncio.get_running_loop(), name), asyncio.Lock())
+        wait_for(lock.acquire())
+        try:
+            yield
+        finally:
+            lock.release()
 
 
 def at_once(coroutine: Any) -> Any:

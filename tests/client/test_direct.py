@@ -1,4 +1,4 @@
-"""A bare vector takes a short way to the server, and must get what the general way gets."""
+"""A query goes by the client's own stubs, and must get what the client's method would."""
 
 import functools
 import uuid
@@ -7,26 +7,34 @@ import pytest
 from qdrant_client import AsyncQdrantClient, QdrantClient, models
 
 from eigentrim import AsyncCompressedQdrantClient, CompressedCollection, CompressedQdrantClient
-from eigentrim.client import reads
+from eigentrim.client.direct import Direct
 from tests.support.data import embeddings, matching, near
 
 DOCS = embeddings(400)
 QUERY = near(DOCS[:1], 0.1)[0]
 RECENT = models.DatetimeRange(gte="2024-01-03T00:00:00Z")
 EXCEPT = models.MatchExcept(**{"except": [1, 2]})
-SHORT = [
+OPTIONS = [
     {},
     {"limit": 30, "offset": 2, "score_threshold": 0.5, "with_payload": False},
     {"query_filter": matching("group", 2), "prefetch": None, "with_vectors": False, "using": ""},
     {"query_filter": models.Filter(must=models.FieldCondition(key="day", range=RECENT))},
     {"query_filter": models.Filter(must=[models.FieldCondition(key="group", match=EXCEPT)])},
     {"search_params": models.SearchParams(hnsw_ef=64), "consistency": None},
-]
-GENERAL = [
     {"with_payload": ["group"]},
     {"with_vectors": True},
     {"query_filter": models.Filter(must=[models.HasVectorCondition(has_vector="")])},
     {"query_filter": {"must": [{"key": "group", "match": {"value": 2}}]}},
+    {"timeout": 30},
+]
+NEAR = models.Prefetch(query=QUERY.tolist(), limit=20)
+CALLS = [
+    *(("query_points", {"query": QUERY, **more}) for more in OPTIONS),
+    ("query_points", {"query": 3}),
+    ("query_points", {"query": models.RecommendQuery(recommend={"positive": [1, QUERY.tolist()]})}),
+    ("query_points", {"query": models.FusionQuery(fusion="rrf"), "prefetch": NEAR, "limit": 1}),
+    ("query_points_groups", {"query": QUERY, "group_by": "group"}),
+    ("query_batch_points", {"requests": [models.QueryRequest(query=QUERY.tolist(), limit=2)] * 2}),
 ]
 
 
@@ -56,16 +64,17 @@ async def test_both_ways_give_one_reply(server, small, prefer_grpc, monkeypatch)
     for scores in ("original", "native"):
         client = CompressedQdrantClient(QdrantClient(**options), scores=scores)
         awaited = AsyncCompressedQdrantClient(AsyncQdrantClient(**options), scores=scores)
-        for more in (*SHORT, *GENERAL):
-            expected = client.query_points(
-                small, models.NearestQuery(nearest=QUERY.tolist()), **more
-            )
-            assert expected.points
+        for method, more in CALLS:
             with monkeypatch.context() as patch:
-                if more in SHORT:
-                    patch.delattr(reads, "read")
-                assert client.query_points(small, QUERY, **more) == expected
-                assert await awaited.query_points(small, QUERY.tolist(), **more) == expected
+                patch.setattr(Direct, "query", lambda *_: None)
+                expected = getattr(client, method)(small, **more)
+            assert "score" in repr(expected)
+            with monkeypatch.context() as patch:
+                for remote in (client.wrapped._client, awaited.wrapped._client):
+                    if not more.keys() & {"lookup_from", "timeout"}:
+                        patch.setattr(remote, method, None)
+                assert getattr(client, method)(small, **more) == expected
+                assert await getattr(awaited, method)(small, **more) == expected
         await awaited.close()
 
 

@@ -1,0 +1,1 @@
+"""What a request means on a compressed collection. It knows no transport."""

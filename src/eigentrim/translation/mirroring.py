@@ -1,0 +1,199 @@
+"""A write during a mirror, which goes to the source and to each target.
+
+A writer only ever sends its own write, and never a state that it has read. So each collection
+is right by itself, however late a request comes and wherever a writer dies. The one that the
+application reads is written first.
+"""
+
+import random
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigentrim.arrays import Floats, lengths, unit
+from eigentrim.errors import StoreError, UntranslatableError
+from eigentrim.ids import PointId
+from eigentrim.stores.qdrant.differences import differences
+from eigentrim.stores.qdrant.failures import NotFound, Refused, Transient, kind_of
+from eigentrim.stores.qdrant.layout import Layout
+from eigentrim.stores.qdrant.point import Point, as_batch
+from eigentrim.translation import writes
+from eigentrim.translation.dialect import Node
+from eigentrim.translation.filters import with_vectors_renamed
+from eigentrim.translation.operations import OPERATIONS
+from eigentrim.translation.routes import Route
+from eigentrim.translation.upstream import Reply, Request, Upstream
+
+_SAME_POINT = 5e-3
+_ROUNDED = 5e-4
+_ROUNDS = 10
+_FIRST_PAUSE = 0.005
+_LONGEST_PAUSE = 0.2
+_CHECKED_AT_ONCE = 256
+
+
+class _Side(NamedTuple):
+    collection: str
+    via: str
+    layout: Layout | None
+    body: Node
+
+
+class MirroredWrite:
+    def __init__(
+        self,
+        request: Request,
+        route: Route,
+        targets: dict[str, Layout],
+        upstream: Upstream,
+    ) -> None:
+        """Everything that could refuse the write does so here, before any side has it."""
+        self._request, self._upstream = request, upstream
+        dialect, carries, body = (
+            request.dialect,
+            OPERATIONS[request.operation].carries,
+            request.body,
+        )
+        for one in (one for layout in targets.values() for one in layout.all):
+            originals = partial(self._originals, route.source, one)
+            rewriter = writes.VectorRewriter(dialect, one.vector, originals, [one.vector])
+            body = rewriter.rewrite(carries, body)
+        sides = [_Side(route.source, route.source, None, body)]
+        for name, layout in targets.items():
+            renamed = with_vectors_renamed(dialect, body, layout.renamed)
+            stored = writes.compressed(dialect, carries, renamed, layout)
+            sides.append(_Side(name, route.mirrors[name], layout, stored))
+        self._source = sides[0]
+        self._sides = sorted(sides, key=lambda side: side.collection != route.collection)
+        self._awaited = request.awaited or not any(one.defers for one in targets.values())
+        self.reached = [side.collection for side in sides]
+
+    def send(self, failed: Callable[[], None]) -> Reply:
+        """The first side's reply. `failed` is told when another side could not be written."""
+        first, *others = self._sides
+        try:
+            reply = self._to(first)
+        except Exception as error:
+            kind, batch = kind_of(error), self._request.operation == "batch_update_points"
+            if kind in (NotFound, Transient) or (batch and kind is Refused):  # applied in part
+                for side in others:
+                    with suppress(Exception):
+                        self._to(side)
+            raise
+        try:
+            whole = [self._followed(side) for side in others]
+        except Exception:
+            failed()
+            raise
+        if all(whole) and self._awaited:
+            with suppress(Exception):  # the write stands on every side, whatever happens here
+                self._converge()
+        return reply
+
+    def _to(self, side: _Side) -> Reply:
+        try:
+            return self._request.send(side.via, side.body, self._awaited)
+        except Exception as error:
+            if kind_of(error) is NotFound and side.via != side.collection:
+                self._require_not_fenced(side)
+            raise
+
+    def _followed(self, side: _Side) -> bool:
+        """False if the side lacks a point, as it does until it is copied; or is gone."""
+        try:
+            self._to(side)
+        except Exception as error:
+            if kind_of(error) is not NotFound:
+                raise
+            return False
+        return True
+
+    def _require_not_fenced(self, side: _Side) -> None:
+        """Sending it again could put it after writes that were acknowledged long after it began."""
+        if self._upstream.exists(side.via):
+            return
+        name = self._request.collection
+        if self._upstream.aliases().get(name, name) == side.collection:
+            raise StoreError(
+                f"the mirror of {side.collection!r} was finalised while this write was under way, "
+                "so it was not applied; send it again if it is still wanted"
+            )
+
+    def _converge(self) -> None:
+        """Two writes to one point may reach the sides in opposite orders. The later to finish
+        sees that, and repeats itself. A difference that this does not change is not its own."""
+        if not (ids := writes.named_ids(self._request.dialect, self._request.body)):
+            return
+        before = repeated_on = None
+        for attempt in range(_ROUNDS):
+            if not (seen := self._differing(ids)) or seen == repeated_on:
+                return
+            if seen == before:
+                repeated_on = seen
+                for side in self._sides:
+                    self._to(side)
+            else:
+                pause = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE)
+                self._upstream.sleep(pause * (0.5 + random.random()))
+            before = seen
+
+    def _differing(self, ids: list[PointId]) -> list[Point]:
+        """Every side's copies of the points on which they differ."""
+        found: list[Point] = []
+        for at in range(0, len(ids), _CHECKED_AT_ONCE):
+            some = ids[at : at + _CHECKED_AT_ONCE]
+            originals = self._upstream.points(self._source.collection, some)
+            for side in self._sides:
+                if (layout := side.layout) is not None:
+                    held = self._upstream.points(side.collection, some)
+                    batch = as_batch(
+                        _copied(originals), layout.vector, layout.transform.input_dim, None
+                    )
+                    wrong = differences(batch, batch.ids, _copied(held), layout, layout.configured)
+                    differing = {difference.id for difference in wrong}
+                    found += [point for point in (*originals, *held) if point.id in differing]
+        return found
+
+    def _originals(
+        self, source: str, layout: Layout, vectors: Floats, ids: list[Any]
+    ) -> dict[str, Floats]:
+        """A vector read from the target must never replace the source's original."""
+        transform = layout.transform
+        transform.check(vectors, ids)
+        marked = transform.is_restored(vectors)
+        rows = np.flatnonzero(marked | (layout.full is not None))
+        wanted = [ids[row] for row in rows]
+        points = self._upstream.points(source, wanted, layout.vector) if wanted else []
+        batch = as_batch(points, layout.vector, transform.input_dim, None)
+        held, vectors = dict(zip(map(_key, batch.ids), batch.vectors, strict=True)), vectors.copy()
+        for row in rows:
+            original = held.get(_key(ids[row]), np.zeros_like(vectors[row]))
+            pair = np.stack([vectors[row], original])
+            if marked[row]:
+                pair, tolerance = transform.documents(pair), _SAME_POINT
+            else:  # it may be the float16 copy, read back
+                pair, tolerance = unit(pair) if transform.metric == "cosine" else pair, _ROUNDED
+            if lengths(pair[:1] - pair[1:])[0] <= tolerance * lengths(pair)[0]:
+                vectors[row] = original
+            elif marked[row]:
+                raise UntranslatableError(
+                    f"the vector for id {ids[row]!r} was read from the compressed collection and "
+                    "is not that point's own, so it cannot be written to the source; embed it again"
+                )
+        return {layout.vector: vectors}
+
+
+def _copied(points: list[Point]) -> list[Point]:
+    """Comparing takes the vectors out of the points."""
+    return [point._replace(vectors=dict(point.vectors)) for point in points]
+
+
+def _key(point_id: Any) -> Any:
+    """Qdrant takes a UUID in several spellings."""
+    with suppress(ValueError):
+        return uuid.UUID(point_id) if isinstance(point_id, str) else point_id
+    return point_id

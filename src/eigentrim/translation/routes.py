@@ -1,0 +1,136 @@
+"""What a client remembers of the server: each name's layout, and the aliases."""
+
+import time
+from collections import defaultdict
+from typing import NamedTuple
+
+from eigentrim.stores.qdrant import layout as names
+from eigentrim.stores.qdrant import switch
+from eigentrim.stores.qdrant.failures import Denied, NotFound, kind_of
+from eigentrim.stores.qdrant.layout import Layout
+from eigentrim.translation.upstream import Upstream
+
+_NEVER = float("-inf")
+
+
+class Route(NamedTuple):
+    collection: str
+    """The real name, as far as the key can see."""
+    source: str
+    """The collection that it mirrors, or else itself."""
+    mirrors: dict[str, str]
+    """The targets that mirror that source, each with the name by which it is written."""
+    aliased: bool
+
+
+class _Aliases:
+    def __init__(self, table: dict[str, str], seen: float) -> None:
+        self.table, self.seen = table, seen
+        self.mirrors: dict[str, dict[str, str]] = defaultdict(dict)
+        self.aliased = set()
+        for alias, collection in table.items():
+            if (target := alias.removeprefix(names.MIRROR_PREFIX)) != alias:
+                gate = names.GATE_PREFIX + target
+                self.mirrors[collection][target] = gate if gate in table else target
+            elif not alias.startswith(names.GATE_PREFIX):
+                self.aliased.add(collection)
+
+    def route(self, name: str) -> Route:
+        real = self.table.get(name, name)
+        source = self.table.get(names.MIRROR_PREFIX + real, real)
+        return Route(real, source, self.mirrors.get(source, {}), real in self.aliased)
+
+
+class Routes:
+    """Entries are replaced whole, so readers need no lock. Callers that miss share one request."""
+
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self.reloads = 0
+        self.forget()
+
+    def forget(self) -> None:
+        self._layouts: dict[str, tuple[float, Layout | None]] = {}
+        self._aliases = _Aliases({}, _NEVER)
+        self._collections: set[str] = set()
+
+    def layout(self, name: str, since: float = _NEVER) -> Layout | None:
+        """As it was at some time after `since`. None if the collection is not compressed."""
+        if (known := self._layouts.get(name)) is None or known[0] < since:
+            with self._upstream.alone(name):
+                if (known := self._layouts.get(name)) is None or known[0] < since:
+                    asked = time.monotonic()
+                    self.reloads += 1
+                    try:
+                        info = self._upstream.compressed(name)
+                    except Exception as error:
+                        if kind_of(error) in (NotFound, Denied):
+                            self._layouts.pop(name, None)
+                        raise
+                    layout = None if info is None else Layout.read(info, name)
+                    self._layouts[name] = known = (asked, layout)
+        return known[1]
+
+    def route(self, name: str, since: float | None = None) -> tuple[Route, float]:
+        """And when it was seen: after `since`, or within half the writers' lag."""
+        since = time.monotonic() - switch.WRITER_LAG / 2 if since is None else since
+        if self._aliases.seen < since:
+            with self._upstream.alone("/aliases"):
+                if self._aliases.seen < since:
+                    asked = time.monotonic()
+                    self._aliases = _Aliases(self._upstream.aliases(), asked)
+        aliases = self._aliases
+        return aliases.route(name), aliases.seen
+
+    def is_current(self, name: str, route: Route) -> bool:
+        """Whether `name` is known to lead there now. This never lists every alias."""
+        if route.collection != name:
+            return name in self._upstream.aliases(route.collection)
+        if name not in self._collections and name in self._upstream.collections():
+            self._collections.add(name)
+        return name in self._collections
+
+
+class View:
+    """What one attempt at a request relies on, so that a failure can be checked against it."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self._layouts: dict[str, Layout | None] = {}
+        self._routed: dict[str, Route] = {}
+        self.seen = _NEVER
+        """When the aliases were."""
+
+    def layout(self, name: str, fresh: bool = False) -> Layout | None:
+        layout = self._layouts[name] = self._loaded(name, time.monotonic() if fresh else _NEVER)
+        return layout
+
+    def _loaded(self, name: str, since: float) -> Layout | None:
+        try:
+            return self._routes.layout(name, since)
+        except Exception as error:
+            if kind_of(error) not in (NotFound, Denied):
+                raise
+        return None  # the request goes on as it is, and gets the server's own answer
+
+    def route(self, name: str, since: float | None = None) -> Route:
+        route, self.seen = self._routes.route(name, since)
+        self._routed[name] = route
+        return route
+
+    def pinned(self, name: str) -> tuple[Route, bool]:
+        """Where the name leads right now, and whether that is hidden: a key sees an alias only if
+        it also names the collection behind it."""
+        asked, route = time.monotonic(), self.route(name)
+        if self._routes.is_current(name, route):
+            return route, False
+        route = self.route(name, asked)
+        return route, route.collection == name
+
+    def is_outdated(self) -> bool:
+        """If another caller has already seen the change, this asks the server nothing."""
+        return any(
+            any(self._routes.route(n, since)[0] != route for n, route in self._routed.items())
+            or any(self._loaded(n, since) != layout for n, layout in self._layouts.items())
+            for since in (_NEVER, time.monotonic())
+        )
