@@ -1,6 +1,5 @@
 """Queries, with or without relevance judgments."""
 
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from functools import cached_property
@@ -67,14 +66,20 @@ class LabeledQueries:
         self._judgments, self.doc_field = judgments, labelling.get("doc_field")
         self._by_column: dict[str, Qrels] = {}
         self._advice = "--ids and --doc-field"
+        self.doc_column: str | None = None
+        """Once bound: the labels' column of documents, unless the user chose it."""
         if judgments is None:
             return
-        # Labels may call a query by its text, and accents have two spellings.
+        # Labels may call a query by its text.
         names = {**{text: i for i, text in self.texts.items()}, **{i: i for i in self.ids}}
-        self._keys = {_composed(key_of(name)): key_of(i) for name, i in names.items()}
-        judgments.settle_queries(lambda keys: [k for k in keys if _composed(k) in self._keys])
+        exact = {key_of(name): key_of(i) for name, i in names.items()}
+        self._keys = {roles.tidied(name): key for name, key in exact.items()} | exact
+        judgments.settle_queries(lambda keys: [k for k in keys if self._key(k) is not None])
         if len(judgments.candidates) < 2:  # no collection could change the reading, so check it now
             self._positives(judgments, judgments.documents(None))
+
+    def _key(self, name: str) -> str | None:
+        return self._keys.get(name) or self._keys.get(roles.tidied(name))
 
     @cached_property
     def qrels(self) -> Qrels:
@@ -97,7 +102,11 @@ class LabeledQueries:
         judged = judgments.queries() if judgments else set()
 
         def choose(table: Table) -> str | None:
-            return roles.query_id_column(table, asked.get("id"), judged)
+            own = roles.query_id_column(table, asked.get("id"), judged)
+            texts = (
+                n for n in table.named(roles.QUERY_TEXT) if judged & set(map(str, table.columns[n]))
+            )
+            return own or next(texts, None)  # labels may call a query by its text
 
         own: Iterable[Any] | None
         if embed is None:
@@ -178,12 +187,16 @@ class LabeledQueries:
             judged = {key for grades in qrels.values() for key in grades}
             places = locate(judgments.candidates[name].keys & judged)
             respelled = any(key not in points for key, points in places.items())
-            places = locate(judged if respelled else {key for key in judged if not key.isascii()})
+            odd = (
+                k for k in judged if not k.isascii() or (not k.isalnum() and roles.tidied(k) != k)
+            )
+            places = locate(judged if respelled else set(odd))
         if places or self.doc_field:
             # A value that no point has must not pass for an id.
             missing = f"{self.doc_field}=" if self.doc_field else ""
             qrels = {query: _moved(grades, places, missing) for query, grades in qrels.items()}
         taken.qrels, taken._judgments, taken._by_column, taken._advice = qrels, None, {}, advice
+        taken.doc_column = None if "doc" in judgments.asked else name
         return taken
 
     def _positives(self, judgments: Judgments, column: str) -> Qrels:
@@ -191,7 +204,7 @@ class LabeledQueries:
             return self._by_column[column]
         qrels: Qrels = {}
         for query, grades in judgments.graded(column).items():
-            key = self._keys.get(_composed(query), query)
+            key = self._key(query) or query
             qrels[key] = {**qrels[key], **grades} if key in qrels else grades
         known = set(self._keys.values())
         _report(sorted(set(qrels) - known), len(qrels), "queries", "the queries", "--query-ids")
@@ -217,10 +230,6 @@ def _judgments(qrels: Any, labelling: Labelling) -> Judgments | None:
     if isinstance(qrels, Judgments):
         return qrels
     return Judgments(qrels, asked, grade_words(labelling.get("grades")))
-
-
-def _composed(key: str) -> str:
-    return unicodedata.normalize("NFC", key)
 
 
 def _moved(

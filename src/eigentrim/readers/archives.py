@@ -33,7 +33,7 @@ class _Unpacked:
         self._file: IO[bytes] | None = None
 
     def mapped(self) -> NDArray[Any]:
-        self._file = self._file or scratch.copied(self._member)
+        self._file = self._file or scratch.copied(self._member, self)
         try:
             return np.memmap(
                 self._file, self.dtype, "r", 0, self.shape, "F" if self._fortran else "C"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
+from unicodedata import normalize
 
 from eigentrim.errors import InputError
 from eigentrim.readers import roles
@@ -17,6 +18,7 @@ _TEXT = (*roles.QUERY_TEXT, "text", "title")
 _NAMES = (*_TEXT, *roles.QUERY_ID, *roles.OWN_ID, *roles.DOCUMENT_ID)
 _TEXTS = Expected(_NAMES, members=("queries",), separators="\t", prose=True)
 _NUMBERED = re.compile(r"([\w.-]*\d[\w-]*)(\s*[:,;|]|[.)]? )\s*(.+)")
+_QUOTED = re.compile(r'^"([^"]*[,;][^"]*)"$')
 _TOPIC = re.compile(r"<top(?:ic)?\b", re.I)
 _TOPIC_ID = re.compile(r'<num>\s*(?:Number:)?\s*([^\s<]+)|\b(?:number|id)="([^"]+)"', re.I)
 _TOPIC_TEXT = re.compile(r"<(?:title|query)>\s*(?:Topic:)?([^<]+)", re.I)
@@ -41,7 +43,7 @@ def read_query_texts(
     for row, text in enumerate(table.columns[name]):
         if is_blank(text) or not isinstance(text, str | int):
             raise table.error(row, f"expected a query's text in {name!r}")
-    texts = list(map(str, table.columns[name]))
+    texts = [normalize("NFC", str(text)).strip() for text in table.columns[name]]
     if own is None:
         return None, texts
     # A table of judgments repeats each query.
@@ -66,7 +68,7 @@ def _with_names(table: Table) -> Table:
         numbered = [found for text in columns[0] if (found := _NUMBERED.fullmatch(text))]
         if len({found[1] for found in numbered}) == len(table) > 1:
             if all(found[2] != " " for found in numbered):
-                columns = [[found[part] for found in numbered] for part in (1, 3)]
+                columns = [[f[1] for f in numbered], [_QUOTED.sub(r"\1", f[3]) for f in numbered]]
             elif len(table) > 4:
                 raise table.error(0, "put a tab after each id; if these are none, add a line query")
     if len(columns) > 2 or (len(columns) == 2 and table.textual and roles.Values(columns[0]).prose):

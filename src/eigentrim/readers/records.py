@@ -26,6 +26,7 @@ _RECORDS = Expected(
     members=("embedding_dict",),
 )
 _BRACKETED = re.compile(r"\w*[\[({]+(.*?)[\])}]+(,\s*dtype.*)?\)?", re.S)
+_TYPED = str.maketrans(",\uff0e−", "..-")
 _FEWEST_COLUMNS = 4
 
 
@@ -37,7 +38,10 @@ class RecordFiles(MatrixFile):
         self._id: str | None = None
         self.dim, sizes = 0, [np.zeros(1, np.int64)]
         names: list[str] = []
-        with scratch.scratch_file() as self._vectors, scratch.scratch_file() as self._records:
+        with (
+            scratch.scratch_file(self) as self._vectors,
+            scratch.scratch_file(self) as self._records,
+        ):
             for path in paths:
                 for chunk in filter(len, chunks_of(path, _RECORDS, streamed=True)):
                     names = names or _vector_columns(chunk, column, path)
@@ -114,7 +118,7 @@ def _numbers(cell: Any) -> NDArray[Any] | None:
             except ValueError:
                 cell = re.sub(r"np\.float\d+|[\[\](),;|]", " ", inner).split()
         if cell and isinstance(cell[0], str):
-            cell = [float(part.replace(",", ".").replace("−", "-")) for part in cell]
+            cell = [float(part.translate(_TYPED)) for part in cell]
         array = np.array(cell)
     except (ValueError, TypeError, KeyError, AttributeError):
         return None
@@ -142,7 +146,7 @@ def _vector_columns(chunk: Table, asked: str | None, path: Path) -> list[str]:
     name = vectors.vector_column(
         [*floats, *series], [name for name in lists if name not in floats], asked, path
     )
-    return series.get(name, [name])
+    return sorted(series.get(name, [name]), key=lambda name: (len(name), name))
 
 
 def _others(chunk: Table, vector: list[str]) -> Iterator[Mapping[str, Any]]:

@@ -1,8 +1,9 @@
 """Which column plays which role: by the ids that it holds where we know them, else by its name."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import pairwise
 from typing import Any
 
 from eigentrim.errors import InputError, some
@@ -24,8 +25,11 @@ Find = Callable[[set[str]], Collection[str]]
 
 _PROBES = 200
 _FEW = 10
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_FLOAT = re.compile(r"\d+[.,]0+|\d\.\d{18}e\+\d\d")  # as pandas and numpy save them
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)")  # a spreadsheet does so from 12 digits
+_FLOAT = re.compile(
+    r"\d+[.,]0+|\d\.\d{18}e\+\d\d|\d(\.\d+)?E\+\d\d"
+)  # as pandas and numpy save them
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*")
 _INDEX = re.compile(r"(column1|unnamed\d*|index|indexlevel\d+)?")
 
 
@@ -33,6 +37,12 @@ def id_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         cell = int(cell)  # a data frame's integer column turns to floats beside an empty cell
     return str(as_id(cell))
+
+
+def tidied(key: str) -> str:
+    """What an id that matches nothing may have been, before a keyboard or a locale got at it."""
+    key = unicodedata.normalize("NFKC", key).strip()
+    return key.replace(found[1], "") if (found := _GROUPED.fullmatch(key)) else key
 
 
 def ids_in(table: Table, name: str) -> list[str]:
@@ -81,10 +91,11 @@ class Values:
         self.prose = 2 * sum(" " in key or len(key) > 200 for key in self.keys) > len(self.keys)
         self.unique = bool(self.keys) and self.distinct == self.rows
         self.counter = False
-        """It numbers the rows, in any order."""
+        """It numbers the rows, perhaps with gaps where some were dropped."""
         if self.unique and self.integers and self.rows > 1:
-            numbers = [int(key) for key in keys_of(islice(distinct, 100_000)) if key.isdecimal()]
-            self.counter = max(numbers) - min(numbers) < self.rows
+            numbers = [int(key) for key in keys_of(distinct[:5000]) if key.isdecimal()]
+            steps = [after - before for before, after in pairwise(numbers)]
+            self.counter = min(steps, default=0) > 0 and 2 * steps.count(1) > len(steps)
 
     def share(self, found: Collection[str]) -> float:
         return sum(key in found for key in self.keys) / max(len(self.keys), 1)

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,9 +13,10 @@ from eigentrim.errors import StoreError
 
 
 @contextmanager
-def scratch_file() -> Iterator[IO[bytes]]:
-    """To be filled inside the block. It lasts as long as something refers to it."""
+def scratch_file(owner: object) -> Iterator[IO[bytes]]:
+    """To be filled inside the block. It lasts as long as its `owner`."""
     file = tempfile.TemporaryFile()  # noqa: SIM115
+    weakref.finalize(owner, file.close)
     try:
         yield file
         file.flush()
@@ -24,8 +26,8 @@ def scratch_file() -> Iterator[IO[bytes]]:
         raise
 
 
-def copied(source: IO[bytes]) -> IO[bytes]:
-    with scratch_file() as file:
+def copied(source: IO[bytes], owner: object) -> IO[bytes]:
+    with scratch_file(owner) as file:
         shutil.copyfileobj(source, file, 1 << 20)
     return file
 

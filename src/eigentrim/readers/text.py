@@ -87,7 +87,9 @@ def read_text(path: Path) -> str:
 
     # Latin-1 takes any bytes, so no detector that happens to be installed is ever asked.
     encodings = ["utf-8", "cp1252", "latin-1"]
-    text = UnicodeDammit(read_bytes(path), user_encodings=encodings).unicode_markup or ""
+    if not (data := read_bytes(path)).lstrip(b"\xef\xbb\xbf\xfe\xff"):
+        return ""
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a NUL byte; save the file as text in UTF-8")

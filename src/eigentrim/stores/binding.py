@@ -1,17 +1,18 @@
 """Where queries, as a user gave them, meet the collection that they are for."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
+from unicodedata import normalize
 
 from eigentrim.errors import InputError, some
 from eigentrim.ids import PointId, as_unsigned, key_of
 from eigentrim.labels import LabeledQueries
-from eigentrim.readers.roles import keys_of
+from eigentrim.readers.roles import keys_of, tidied
 from eigentrim.readers.saved.haystack import qdrant_point
+from eigentrim.readers.tables.table import plain
 from eigentrim.stores.batch import unpacked
 from eigentrim.stores.files import FileSource
 from eigentrim.stores.protocols.copying import Target
@@ -19,6 +20,17 @@ from eigentrim.stores.protocols.sources import Source
 
 _PROBES = 200
 _LOOKED_AT = 20_000
+_ANY_DOCUMENT = (
+    "id",
+    "docid",
+    "documentid",
+    "corpusid",
+    "document",
+    "doc",
+    "value",
+    "column2",
+    "column3",
+)
 
 
 def bound(queries: Any, collection: Source | Target) -> LabeledQueries | None:
@@ -40,17 +52,28 @@ def bound(queries: Any, collection: Source | Target) -> LabeledQueries | None:
             f"the judged documents, such as {some(sorted(probes), 3)}, are not ids of the "
             f"collection but values of its payload field {field!r}; give --doc-field {field}"
         )
+    if taken.doc_column and all(key.isdecimal() for key in probes):
+        _require_no_namesake(collection, taken.doc_column)
     return taken
 
 
+def _require_no_namesake(collection: Source | Target, column: str) -> None:
+    """Numbers in a column called sku match ids by chance, where the payload has a field sku."""
+    if plain(column) in _ANY_DOCUMENT:
+        return
+    for point_id, payload in islice(_points(collection), 20):
+        for name, value in _fields(payload):
+            if plain(name.rpartition(".")[2]) == plain(column) and str(value) != str(point_id):
+                raise InputError(
+                    f"the labels' column {column!r} may hold ids, or values of the payload field "
+                    f"{name!r}; give --doc-field {name} or, for ids, --columns doc={column}"
+                )
+
+
 def _by_id(collection: Any, keys: set[str]) -> dict[str, list[str]]:
-    """Accents have two spellings, and Haystack keeps a document in Qdrant under another id."""
+    """An id may be spelled another way, and Haystack gives it another in Qdrant."""
     spellings = {
-        key: [
-            key,
-            *(unicodedata.normalize(form, key) for form in ("NFC", "NFD")),
-            qdrant_point(key),
-        ]
+        key: [key, tidied(key), *(normalize(f, key) for f in ("NFC", "NFD")), qdrant_point(key)]
         for key in keys
     }
     asked = {spelling for found in spellings.values() for spelling in found}

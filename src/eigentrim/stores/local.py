@@ -13,7 +13,7 @@ from eigentrim.readers.id_file import read_ids, typed_ids
 from eigentrim.readers.saved.documents import SavedStore
 from eigentrim.readers.saved.layouts import documents_of, index_in
 from eigentrim.readers.tables.table import Table, plain
-from eigentrim.readers.text import existing, note
+from eigentrim.readers.text import existing, kind_of, note
 from eigentrim.readers.vector_files import open_vectors, refuse_option
 from eigentrim.readers.vectors import MatrixFile, VectorFile
 from eigentrim.scores import Metric
@@ -78,10 +78,17 @@ def _open(
         ), "cosine"
     else:
         path = None
-    refuse_option("--vector", vector, "a FAISS index")
-    require_faiss()
-    from eigentrim.stores.faiss.source import IndexFile
+    refuse_option("--vector", vector, "an index")
+    index: VectorFile
+    metric: Metric = "cosine"
+    if path and path.suffix == ".json" and kind_of(path) == "text":
+        index = open_vectors(path)
+    else:
+        require_faiss()
+        from eigentrim.stores.faiss.source import IndexFile
 
-    index = IndexFile(path or location)
-    documents = None if bare or path is None else documents_of(path, into)
-    return index if documents is None else SavedStore(index, documents), index.metric
+        index = faiss_index = IndexFile(path or location)
+        metric = faiss_index.metric
+    if bare or path is None or (documents := documents_of(path, into)) is None:
+        return index, metric
+    return SavedStore(index, documents), "cosine" if documents.cosine else metric

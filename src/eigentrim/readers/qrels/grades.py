@@ -15,11 +15,10 @@ SURE_NAMES = (
     *("isrelevant", "relevancescore", "relevancegrade", "relevancelabel", "assessment", "verdict"),
 )
 NAMES = (*SURE_NAMES, "score")
-_TICKS = dict.fromkeys("x✓✔☑✅√+*", 1.0)
 _SCALES: Sequence[dict[str, float]] = (
-    _TICKS,
+    {"x": 1},  # alone it is a tick, and beside a tick it is a cross
     {
-        **dict.fromkeys(("true", "yes", "y", "1", "positive", "relevant", *"✓✔☑✅√+"), 1),
+        **dict.fromkeys(("true", "yes", "y", "1", "positive", "relevant", *"✓✔☑✅√+*"), 1),
         **dict.fromkeys(("false", "no", "n", "0", "negative", "irrelevant", *"x✗✘☐❌×-"), 0),
     },
     {"exact": 2, "partial": 1, "irrelevant": 0},  # WANDS
@@ -42,7 +41,7 @@ def as_number(cell: object) -> float | None:
     if isinstance(cell, bool):
         return float(cell)
     try:
-        number = float(str(cell).replace("−", "-").replace(",", "."))
+        number = float(unicodedata.normalize("NFKC", str(cell)).replace("−", "-").replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
@@ -74,7 +73,7 @@ def grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float
             f"the grade {some(unknown[:1])} in {name!r} is not a number; fix it, or say what "
             f"{some(unknown, 9)} are worth, as in --grades 'good=1,off topic=0'",
         )
-    blank = 0.0 if all(grades.values()) and len(grades) == 1 else None
+    blank = 0.0 if set(grades.values()) == {1} else None
     return [grades.get(cell, blank) for cell in cells]
 
 

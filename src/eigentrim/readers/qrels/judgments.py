@@ -21,7 +21,10 @@ Qrels = dict[str, dict[str, float]]
 
 _QUERY = (*roles.QUERY_ID, *roles.QUERY_TEXT, "q")
 _DOCUMENT = (*roles.DOCUMENT_ID, "document", "doc", "passage", "corpus", "d", "ratings")
-_RELEVANT = {"gold", "positive", "positives", "pos", "relevant", "answer", "expected", "truth"}
+_RELEVANT = {
+    *("gold", "golden", "positive", "positives", "pos", "relevant", "answer", "expected"),
+    *("truth", "correct"),
+}
 _NOT_RELEVANT = {
     *("negative", "negatives", "neg", "excluded", "irrelevant", "non", "not", "rejected", "hard"),
     *("retrieved", "candidate", "candidates", "predicted", "top", "hits", "results", "rank"),
@@ -53,7 +56,7 @@ class Judgments:
         self._trusted = "grade" in self._fixed or not self._is_file
         if not table.headed and not {"query", "doc"} <= self._fixed.keys():
             self._fixed = _by_position(table) | self._fixed
-        self.query = self._fixed.get("query") or ""
+        self.query, self.asked = self._fixed.get("query") or "", asked
         self._spread: dict[str, Table] = {}
 
     def queries(self) -> set[str]:
@@ -81,7 +84,11 @@ class Judgments:
 
     @staticmethod
     def _is_relevant(name: str) -> bool:
-        return not _RELEVANT.isdisjoint(words_of(name))
+        """As in gold_ids or positive, but not answer or answer_start."""
+        words = words_of(name)
+        if _RELEVANT.isdisjoint(words) or words == ["answer"]:
+            return False
+        return words[-1] in (*_RELEVANT, *_DOCUMENT) or words[-1].endswith(("id", "s", "long"))
 
     @cached_property
     def _grade(self) -> str | None:
@@ -106,6 +113,8 @@ class Judgments:
         columns = {n: Values(self._spread.get(n, self.table).columns[n]) for n in names}
         columns = {name: values for name, values in columns.items() if values.keys} or columns
         counters = [n for n, v in columns.items() if v.counter and n not in self._named(columns)]
+        if len(self.table) > 1:  # an id of each row's own is the row's, wherever it stands
+            counters += [n for n in self.table.named(["id"]) if n in columns and _dense(columns[n])]
         others = [v for name, v in columns.items() if name not in counters and not v.prose]
         if any(values.distinct > min(10, values.rows / 2) for values in others):
             return {name: values for name, values in columns.items() if name not in counters}
@@ -195,6 +204,10 @@ class Judgments:
                 )
 
 
+def _dense(values: Values) -> bool:
+    return values.unique and values.integers and max(map(int, values.keys)) <= values.rows
+
+
 def _lists_ids(table: Table, name: str) -> bool:
     cell = next((cell for cell in table.columns[name] if not is_blank(cell)), "")
     alone = not table.named((*_DOCUMENT, "id"))
@@ -213,10 +226,12 @@ def _by_position(table: Table) -> dict[str, str | None]:
     if len(names) == 3:
         return dict(zip(("query", "doc", "grade"), names, strict=True))
     second = table.columns[names[1]] if len(names) > 1 else []
+    if "".join(map(str, second[:1])).startswith("qid:"):
+        raise InputError(f"{table.origin} is in RankLib's format; save it as a table and {_ADVICE}")
     if len(names) == 6 and str(second[0]).upper() in ("Q0", "0"):
         raise InputError(f"{table.origin} is a TREC run, not judgments")
     if len(names) != 4:
-        raise InputError(f"{table.origin}: no table of judgments found; {_ADVICE}")
+        raise table.error(0, f"{len(names)} columns, where TREC's judgments have four; {_ADVICE}")
     # A TREC round is a small number; anything else there means another layout.
     rounds = {
         cell: 0 if cell in ("Q0", "q0") else grades.as_number(cell) for cell in map(str, second)

@@ -8,6 +8,7 @@ from typing import Any
 
 from eigentrim.readers.qrels.grades import NAMES
 from eigentrim.readers.roles import DOCUMENT_ID, OWN_ID
+from eigentrim.readers.tables.objects import KEY
 from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
 
 GRADE = "score"
@@ -27,6 +28,8 @@ def spread(table: Table, name: str, query: str, grade: str | None) -> Table | No
     rows, documents, grades = list[int](), list[Any](), list[Any]()
     for row, cell in enumerate(cells):
         found, own = _members(cell)
+        if table.unit == KEY and None in found:
+            raise table.error(row, "this is nested more deeply than queries and their documents")
         given: Any = table.columns[grade][row] if grade else 1
         if not _is_list(given):
             given = [given] * len(found)

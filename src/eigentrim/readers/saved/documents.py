@@ -18,17 +18,19 @@ from eigentrim.readers.vectors import Block, Choose, VectorFile
 class Documents:
     framework: str
     path: Path
-    by_label: dict[int, tuple[PointId, dict[str, Any]]]
-    """By the number that the index has for it, each document's id and payload. A payload is what
+    by_label: dict[str, tuple[PointId, dict[str, Any]]]
+    """By what the index calls it, each document's id and payload. A payload is what
     the framework's own Qdrant store would write."""
     forgets: bool = False
     """The framework deletes a document and leaves its vector in the index."""
+    cosine: bool = False
+    """It normalises queries, which its index does not show."""
 
 
 class SavedStore:
     def __init__(self, index: VectorFile, documents: Documents) -> None:
-        own, known = index.own_ids(lambda _: None), documents.by_label
-        labels = list(range(index.count)) if own is None else own.tolist()
+        own, known = index.own_ids(lambda table: next(iter(table.columns))), documents.by_label
+        labels = list(map(str, range(index.count) if own is None else own.tolist()))
         self._rows = np.flatnonzero([label in known for label in labels])
         self._index, self._documents = index, [known[labels[row]] for row in self._rows]
         self.count, self.dim = len(self._rows), index.dim

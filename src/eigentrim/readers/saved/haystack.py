@@ -38,8 +38,9 @@ def read_documents(path: Path) -> Documents | None:
         return None
     if total > len(labelled):
         warn(f"{path}: {total - len(labelled):,} documents have no vector, and are left out")
-    documents = {label: (record["id"], _payload(record)) for label, record in labelled.items()}
-    return Documents("Haystack", path, documents, forgets=bool(documents))
+    documents = {str(label): (record["id"], _payload(record)) for label, record in labelled.items()}
+    cosine = saved.get("similarity") == "cosine"
+    return Documents("Haystack", path, documents, forgets=bool(documents), cosine=cosine)
 
 
 def _payload(record: dict[str, Any]) -> dict[str, Any]:

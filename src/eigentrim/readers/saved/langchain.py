@@ -74,7 +74,7 @@ def read_documents(path: Path) -> Documents:
     for label, name in ids.items():
         fields = held[name].state.get("__dict__", held[name].state)
         payload = {"page_content": fields["page_content"], "metadata": fields.get("metadata") or {}}
-        documents[int(label)] = (_plain(name, path), _plain(payload, path))
+        documents[str(int(label))] = (_plain(name, path), _plain(payload, path))
     return Documents("LangChain", path, documents)
 
 

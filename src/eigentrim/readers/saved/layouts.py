@@ -15,10 +15,11 @@ _MALFORMED = (
     *(AttributeError, LookupError, TypeError, ValueError, FileNotFoundError),
 )
 _MOST_FILES = 64
+_SIMPLE_STORES = ("default__vector_store.json", "vector_store.json")
 
 
 def index_in(path: Path) -> Path | None:
-    """The FAISS file that `path` is, or that the folder holds."""
+    """The FAISS file that `path` is or holds; or LlamaIndex's own store, which is JSON."""
     if not path.is_dir():
         return path if _is_index(path) else None
     files = sorted(file for file in path.iterdir() if file.is_file())
@@ -30,7 +31,7 @@ def index_in(path: Path) -> Path | None:
     if len(found) > 1:
         raise InputError(f"{path} holds the indexes {some([f.name for f in found])}; give one")
     if not found and (path / "docstore.json").exists():
-        raise InputError(f"{path}: LlamaIndex saved this folder, but without a FAISS index")
+        found = [file for file in files if file.name in _SIMPLE_STORES]
     return found[0] if found else None
 
 
@@ -54,7 +55,9 @@ def documents_of(index: Path, into: str | None) -> Documents | None:
             found = haystack.read_documents(path := settings)
         elif names.is_file() and index.name == "index":
             ids = read_text(path := names).splitlines()
-            found = Documents("Pyserini", path, {at: (name, {}) for at, name in enumerate(ids)})
+            found = Documents(
+                "Pyserini", path, {str(at): (name, {}) for at, name in enumerate(ids)}
+            )
     except InputError:
         raise
     except _MALFORMED as error:

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.readers.saved.documents import Documents
 from eigentrim.readers.tables.objects import parse_json
@@ -22,10 +21,8 @@ def read_documents(path: Path) -> Documents:
         for index in indexes:
             if index["__type__"] == "vector_store":
                 names |= _data(index, path)["nodes_dict"]
-    if not all(label.isdecimal() for label in names):
-        raise InputError(f"{path.parent}: its index does not use FAISS")
-    documents: dict[int, tuple[PointId, dict[str, Any]]] = {
-        int(label): (name, _payload(_data(nodes[name], path)))
+    documents: dict[str, tuple[PointId, dict[str, Any]]] = {
+        label: (name, _payload(_data(nodes[name], path)))
         for label, name in names.items()
         if name in nodes
     }

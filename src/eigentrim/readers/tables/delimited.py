@@ -16,7 +16,7 @@ Row = tuple[int, list[str]]
 _SEPARATORS = "\t;,| "
 _TOP = 200
 _HEADER_WITHIN = 50
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|\[.*", re.S)
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,\uff0e]*([eE][-+]?\d+)?|\[.*", re.S)
 _SWALLOWED = re.compile(r"\n[^\t\n]+\t")
 _DIGIT = re.compile(r"\d")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # one cell may hold a whole vector
@@ -71,9 +71,9 @@ def _rows(
 
 def _dialect(tops: dict[str, list[Row]], expected: Expected, loose: str) -> tuple[str, Shape]:
     shapes = {s: shape_of(top, expected, s == " ") for s, top in tops.items()}
-    for separator, shape in shapes.items():
-        if shape.named:
-            return separator, shape
+    if named := [separator for separator, shape in shapes.items() if shape.named]:
+        best = max(named, key=lambda s: (s != " ", expected.count(shapes[s].header or ())))
+        return best, shapes[best]
     for separator in ";,":  # one column, with an empty one after it
         single = shapes[separator].width == shapes["\t"].width == 1
         if single and all(len(cells) > 1 for _, cells in tops[separator]):

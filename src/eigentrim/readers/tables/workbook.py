@@ -17,7 +17,11 @@ def from_workbook(path: Path, expected: Expected) -> Iterator[Table]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         sheets = {
-            sheet.name: _rows(book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False))
+            sheet.name: _rows(
+                book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+            )
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }

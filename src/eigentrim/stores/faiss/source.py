@@ -59,7 +59,7 @@ class IndexFile:
     def _read(self, path: Path) -> Any:
         """Maps a private copy: saving over a file that is mapped would kill the process."""
         try:
-            with opened(path) as file, scratch.copied(file) as copy:
+            with opened(path) as file, scratch.copied(file, self) as copy:
                 self._mapping = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
             self._require_unchanged()
             self._bytes = data = np.frombuffer(self._mapping, np.uint8)
