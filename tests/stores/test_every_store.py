@@ -130,6 +130,21 @@ def test_any_id_and_payload_comes_back(make):
         assert len(docs) == 400 - len(ODD_IDS)
 
 
+@over([*EXACT, ("faiss", "fastscan")])
+def test_arrays_and_id_lists_agree_with_hits(make):
+    odd = {"must": [{"key": "odd", "match": {"value": True}}]}
+    with make() as docs:
+        ids, scores = docs.search_arrays(DOCS[:5], 3)
+        assert (ids.dtype, scores.dtype) == (np.int64, np.float32)
+        assert ids.tolist() == [[hit.id for hit in hits] for hits in docs.search(DOCS[:5], 3)]
+        assert docs.search_arrays(DOCS[:0]).ids.size == len(docs.search(DOCS[:0])) == 0
+        docs.upsert([1, "three"], DOCS[[1, 3]], [{"odd": True}] * 2)
+        ids, scores = docs.search_arrays(DOCS[3], filter=odd)
+        assert ids.tolist() == ["three", 1]
+        assert scores == pytest.approx([hit.score for hit in docs.search(DOCS[3], filter=odd)])
+        assert (set(docs.ids(odd)), len(docs.ids())) == ({1, "three"}, 401)
+
+
 @over(EXACT)
 def test_an_upsert_keeps_the_payload_that_another_writer_saved(make):
     make().close()

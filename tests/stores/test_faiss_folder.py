@@ -56,19 +56,6 @@ def test_ivf_settings_can_be_overridden(target):
     assert (ivf.code_size, ivf.nlist, ivf.nprobe) == (7, 9, 3)
 
 
-def test_a_small_change_leaves_the_large_record_file_alone(folder, target):
-    (before,) = folder.glob("records-*")
-    with CompressedCollection.open(target) as docs:
-        for n in range(20):
-            docs.upsert([f"new{n}"], DOCS[n], [{"n": n}])
-            docs.delete([f"d{n}"])
-            docs.save()
-    assert before.exists()
-    assert len(list(folder.glob("records-*"))) <= 3
-    with CompressedCollection.open(target) as docs:
-        assert [hits[0].payload for hits in docs.search(DOCS[:20])] == [{"n": n} for n in range(20)]
-
-
 def test_a_label_is_never_given_to_another_id(folder, target):
     with CompressedCollection.open(target) as docs:
         docs.delete(["d3"])

@@ -32,11 +32,11 @@ def read(paths: Sequence[Path], records: Records) -> Labelling:
                         keys = Keys.of([int(i) if type(i) is bytes else i for i in ids])
                         records.add(keys, *others)
                     labels = [row[1] for row in rows]
-                    labelling = labelling.above(labels)
+                    labelling = labelling.beside(labels)
                     given = np.array([row[1] for row in rows if row[0] != row[1]])
                     counted += [int(given.min()), int(given.max())] if len(given) else []
                     shadowed.update(labels if path != paths[-1] else ())
         except sqlite3.Error as error:
             raise InputError(f"{path} is damaged: {error}") from error
     span = (min(counted), max(counted) + 1) if counted else (0, 0)
-    return Labelling(next=labelling.next, counted=span)
+    return Labelling(unused=labelling.unused, counted=span)
