@@ -103,7 +103,10 @@ def test_the_same_points_pass_as_on_a_qdrant_server(server, names, tmp_path):
     @settings(max_examples=200)
     @given(filters(inner | of_point))
     def check(where):
-        body = {"filter": where, "limit": COUNT, "with_payload": False}
+        # Qdrant 1.19 skips the check where every condition also picks the candidates, even one
+        # that is repeated under must_not. A further condition, which all points pass, prevents it.
+        checked = {"must": [where, {"is_empty": {"key": "z"}}]}
+        body = {"filter": checked, "limit": COUNT, "with_payload": False}
         path = f"/collections/{names('docs')}/points/scroll"
         reply = client.http.client.request(type_=dict, method="POST", url=path, json=body)
         expected = [point["id"] for point in reply["result"]["points"]]

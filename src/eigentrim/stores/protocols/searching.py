@@ -51,6 +51,11 @@ class Index(Protocol):
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]: ...
 
+    def nearest(
+        self, queries: Floats, limit: int, where: Any = None, native: bool = False
+    ) -> Neighbours:
+        """What `search` finds, without the payloads."""
+
     def matching(self, where: Any = None) -> list[PointId]:
         """The ids of all the points that pass."""
 

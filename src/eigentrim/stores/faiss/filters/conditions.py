@@ -49,7 +49,8 @@ class Compiler:
         must, should, must_not = (
             self._each(clauses.get(name, []), around) for name in _CLAUSES[:3]
         )
-        quorums = [(should, 1)] if should else []
+        # To Qdrant an empty `should` asks nothing, except inside a nested condition.
+        quorums = [(should, 1)] if should or (around and "should" in clauses) else []
         if "min_should" in clauses:
             some = members(clauses["min_should"], "min_should", ("conditions", "min_count"), True)
             if type(count := some["min_count"]) is not int or count < 1:
