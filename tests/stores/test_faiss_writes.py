@@ -215,10 +215,12 @@ def test_after_a_full_disk_another_handle_may_write(tmp_path, room):
         failed.search(DOCS[5])
 
 
-def test_a_hard_linked_copy_goes_its_own_way(tmp_path):
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_linked_copy_goes_its_own_way(tmp_path, link):
     made(tmp_path / "a").close()
-    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=os.link)
-    for name in "ab":
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=link)
+    (tmp_path / "b/writer.lock").unlink(missing_ok=True)
+    for name in "ba":
         with opened(tmp_path / name) as docs:
             docs.upsert([name], DOCS[:1])
     assert [opened(tmp_path / name).retrieve(["a", "b"]).ids for name in "ab"] == [["a"], ["b"]]

@@ -6,6 +6,7 @@ both files are written anew only when many changes have gathered.
 
 import io
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from eigentrim.stores.faiss.filters.selector import Selector
 from eigentrim.stores.faiss.folder import FORMAT, Folder, Manifest
 from eigentrim.stores.faiss.frames import LABEL_BYTES, Frame, frames
 from eigentrim.stores.faiss.lists import Codes
-from eigentrim.stores.faiss.log import Log
+from eigentrim.stores.faiss.log import Log, own
 from eigentrim.stores.faiss.records import Records, Status
 from eigentrim.stores.faiss.spelling import Keys
 from eigentrim.transform import Transform
@@ -160,7 +161,7 @@ class Contents:
             self._mapped = False
             self._read_index()
         if not self.unsaved and not all(
-            log and log.private for log in (self.records.log, self._table)
+            log and own(log.path) for log in (self.records.log, self._table)
         ):
             self._compact()
         self.unsaved = True
@@ -173,9 +174,9 @@ class Contents:
         lists.rename(renumbered[lists.all_rows()])
         self.zeros, self._dropped, self._saved_rows = renumbered[self.zeros], [], 0
         self._selector = Selector(self.records, self.manifest.state.origin.vector)
-        old.log.close()
         if old.log.path and all(old.log.path.name != f.name for f in self.manifest.records):
-            old.log.path.unlink()
+            with suppress(OSError):  # Windows keeps it while it is mapped, until a sweep
+                old.log.path.unlink()
 
     @property
     def whole(self) -> bool:

@@ -15,7 +15,7 @@ from eigentrim.errors import CheckFailed, InputError
 from eigentrim.stores.codecs import Codec
 from eigentrim.stores.faiss.coder import Geometry
 from eigentrim.stores.faiss.labelling import Labelling
-from eigentrim.stores.faiss.log import Log
+from eigentrim.stores.faiss.log import Log, own
 from eigentrim.stores.state import State
 from eigentrim.transform.record import sealed, unsealed
 
@@ -27,7 +27,6 @@ _GENERATED = r"(index|export|table|records|transform)-[0-9a-f]{12}\.(faiss|bin|s
 _OURS = re.compile(rf"{_GENERATED}|({_GENERATED}|manifest\.json)\.[0-9a-f]{{8}}\.tmp")
 _MAX_MANIFEST_BYTES = 16 << 20
 _HEAD_BYTES = 4096
-"""The files' checksums come first, so a change to any shows in this much."""
 
 
 class File(BaseModel):
@@ -62,7 +61,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self._lock = FileLock(self.path / _LOCK, timeout=0, thread_local=False)
-        self._manifest, self._seen = self.path / _MANIFEST, b""
+        self._manifest = self.path / _MANIFEST
 
     def manifest(self) -> Manifest | None:
         """None if there is nothing here, or only what a run left before its first save."""
@@ -75,14 +74,11 @@ class Folder:
             )
         return None
 
-    def changed(self) -> bool:
-        """Whether the manifest differs from the last that this call saw, at a few µs."""
-        try:
-            with self._manifest.open("rb", buffering=0) as file:
-                seen, self._seen = self._seen, file.read(_HEAD_BYTES)
-        except OSError:
-            return False
-        return seen != self._seen
+    def head(self) -> bytes:
+        """The start of the manifest, where a change to any file shows. It takes a few µs."""
+        with suppress(OSError), self._manifest.open("rb", buffering=0) as file:
+            return file.read(_HEAD_BYTES)
+        return b""
 
     def _only_leftovers(self) -> bool:
         """Records come after the first manifest, so with them this is a damaged collection."""
@@ -120,10 +116,8 @@ class Folder:
             with suppress(OSError):
                 if _OURS.fullmatch(path.name) and path.name not in sizes:
                     path.unlink()
-                elif size := sizes.get(path.name):
-                    status = path.stat()
-                    if status.st_size > size and status.st_nlink == 1:
-                        os.truncate(path, size)
+                elif (size := sizes.get(path.name)) and path.stat().st_size > size and own(path):
+                    os.truncate(path, size)
 
     def size(self, manifest: Manifest) -> int:
         paths = [self._manifest, *(self.path / f.name for f in manifest.files if not f.size)]

@@ -21,6 +21,8 @@ from eigentrim.stores.faiss.records import Status
 from eigentrim.stores.faiss.spelling import Keys
 from eigentrim.stores.protocols.searching import Hit, Neighbours
 
+_FAILED = "a write to it failed; open it again to get what was last saved"
+
 
 class FaissIndex:
     """The first write takes the folder's lock, and catches up with what others have saved."""
@@ -30,6 +32,7 @@ class FaissIndex:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder, self._access = folder, Access()
         self._unusable: str | None = None
+        self._seen = b""
         self._load(manifest)
 
     def _load(self, manifest: Manifest) -> None:
@@ -185,10 +188,11 @@ class FaissIndex:
                 self._folder.unlock()
 
     def refresh(self) -> None:
-        if self._folder.changed():
+        if (head := self._folder.head()) != self._seen:
             with self._access.writing():
                 if not (self._folder.locked or self._unusable):
                     self._catch_up()
+                self._seen = head
 
     def _catch_up(self) -> None:
         if (newest := self._folder.manifest()) and newest != self._contents.manifest:
@@ -218,10 +222,10 @@ class FaissIndex:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """A change that stops halfway must never be saved, nor keep the next writer out."""
-        self._unusable = "a write to it failed; open it again to get what was last saved"
         try:
             yield
         except BaseException as error:
+            self._unusable = _FAILED
             self._contents.close()
             with suppress(OSError, EigentrimError):
                 self._folder.sweep()
@@ -231,7 +235,6 @@ class FaissIndex:
                     f"cannot write to {self._folder.path}: {error}; what was last saved is intact"
                 ) from error
             raise
-        self._unusable = None
 
     def _usable(self) -> Contents:
         if self._unusable:
@@ -245,7 +248,7 @@ class FaissIndex:
         with self._access.writing():
             if self._folder.locked and not self._unusable and not self._contents.unsaved:
                 self._save(whole=True)
-            contents = self._contents
+            contents = self._usable() if self._unusable == _FAILED else self._contents
             index = self._folder.path / contents.manifest.index.name
             if not (contents.whole and index.exists()):
                 index = export(contents, self._folder.path)
@@ -259,7 +262,7 @@ class FaissIndex:
                 if self._folder.locked and not self._unusable:
                     self._save(whole=False)
             finally:
-                self._unusable = "it is closed"
+                self._unusable = self._unusable or "it is closed"
                 self._contents.close()
                 self._folder.unlock()
 

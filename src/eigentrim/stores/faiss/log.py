@@ -42,11 +42,6 @@ class Log:
     def sha256(self) -> str:
         return self._hash.hexdigest()
 
-    @property
-    def private(self) -> bool:
-        """Whether to append here changes this folder's file, and no hard-linked backup's."""
-        return self.path is not None and self.path.stat().st_nlink == 1
-
     def append(self, pieces: Iterable[bytes | memoryview]) -> None:
         if self.path and not self.file.writable():
             self._closer()
@@ -79,6 +74,13 @@ class Log:
     def _map(self) -> None:
         if self.size:
             self.view = mmap.mmap(self.file.fileno(), self.size, access=mmap.ACCESS_READ)
+
+
+def own(path: Path | None) -> bool:
+    """Whether a file may be changed in place: a link may lead to a backup's, or a cache's."""
+    if path is None or path.is_symlink():
+        return False
+    return path.stat().st_nlink == 1 and os.access(path, os.W_OK)
 
 
 def _close(file: IO[bytes]) -> None:
