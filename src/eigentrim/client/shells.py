@@ -4,6 +4,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 from qdrant_client import AsyncQdrantClient, QdrantClient
@@ -12,6 +13,7 @@ from eigentrim import bridge
 from eigentrim.client import surface
 from eigentrim.client.front import Front
 from eigentrim.errors import InputError, UntranslatableError
+from eigentrim.recording import Recorder
 from eigentrim.scores import is_native
 from eigentrim.stores.qdrant.codecs import OVERSAMPLING
 from eigentrim.stores.qdrant.connection import is_embedded
@@ -25,17 +27,24 @@ class CompressedQdrantClient(QdrantClient):
 
     `scores="native"` leaves scores and thresholds on the compressed scale. Where a collection
     has a copy for rescoring, `oversampling` times as many candidates are reranked; 0 is off.
+    `record` names a folder in which to keep a sample of each collection's queries.
     """
 
     def __init__(
-        self, client: QdrantClient, *, scores: Scores = "original", oversampling: int = OVERSAMPLING
+        self,
+        client: QdrantClient,
+        *,
+        scores: Scores = "original",
+        oversampling: int = OVERSAMPLING,
+        record: str | Path | None = None,
     ) -> None:
         self.wrapped = _unwrapped(client, QdrantClient)
-        self._front = Front(self.wrapped, Options(is_native(scores), oversampling))
+        self._options = _options(scores, oversampling, record)
+        self._front = Front(self.wrapped, self._options)
 
     def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
         """Let go of the wrapped client, which closes itself unless someone else still holds it."""
-        vars(self).clear()
+        _let_go(self)
 
     def __del__(self) -> None:
         """The wrapped client has a finaliser of its own."""
@@ -50,9 +59,10 @@ class AsyncCompressedQdrantClient(AsyncQdrantClient):
         *,
         scores: Scores = "original",
         oversampling: int = OVERSAMPLING,
+        record: str | Path | None = None,
     ) -> None:
         self.wrapped = _unwrapped(client, AsyncQdrantClient)
-        self._options = options = Options(is_native(scores), oversampling)
+        self._options = options = _options(scores, oversampling, record)
         if is_embedded(self.wrapped.init_options):
             self._front = self._blocking = Front(self.wrapped, options, bridge.at_once)
         else:
@@ -71,7 +81,7 @@ class AsyncCompressedQdrantClient(AsyncQdrantClient):
                 weakref.ref(self.wrapped),
                 getattr(self.wrapped, "_client", self.wrapped),
             )
-            vars(self).clear()
+            _let_go(self)
             if alive() is None:
                 await connection.close(grpc_grace=grpc_grace, **kwargs)
 
@@ -81,6 +91,16 @@ def _unwrapped(client: Any, kind: type[Any]) -> Any:
     if not isinstance(client, kind):
         raise InputError(f"expected a {kind.__name__} to wrap, not a {type(client).__name__}")
     return client
+
+
+def _options(scores: str, oversampling: int, record: str | Path | None) -> Options:
+    return Options(is_native(scores), oversampling, None if record is None else Recorder(record))
+
+
+def _let_go(shell: Any) -> None:
+    if (options := vars(shell).get("_options")) and options.recorder:
+        options.recorder.close()
+    vars(shell).clear()
 
 
 def _instance_attribute(shell: Any, name: str) -> Any:

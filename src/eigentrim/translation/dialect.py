@@ -35,6 +35,12 @@ class Dialect(Protocol):
     def point_id(self, given: Any) -> PointId | None:
         """The id, if that is what a query's input or a list of points holds here."""
 
+    def is_dense(self, given: Any) -> bool:
+        """Whether a query's input is one dense vector, given by its values."""
+
+    def as_json(self, node: Node) -> dict[str, Any]:
+        """A filter, or search parameters, as REST has them."""
+
     def matrix(self, given: Sequence[Any], is_query: bool) -> Floats:
         """Dense vectors as the rows of a matrix."""
 

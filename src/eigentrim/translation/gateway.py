@@ -14,6 +14,7 @@ from eigentrim.translation.delivery import Delivery
 from eigentrim.translation.filters import filters_on_vectors, with_vectors_renamed
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options, QueryRewriter
+from eigentrim.translation.recording import record
 from eigentrim.translation.routes import Routes, View
 from eigentrim.translation.upstream import Reply, Request, Upstream
 
@@ -74,9 +75,12 @@ class Gateway:
         rewriter = QueryRewriter(
             dialect, request.collection, layout, self._options, view, self._upstream
         )
-        return reads.READERS[operation.carries](
+        reply = reads.READERS[operation.carries](
             body, rewriter, lambda rewritten: request.send(name, rewritten, request.awaited)
         )
+        if self._options.recorder and operation.carries in ("query", "queries", "groups"):
+            record(self._options.recorder, dialect, request.collection, request.body)
+        return reply
 
     def _write(self, request: Request, view: View) -> Reply:
         return self.delivery.write(request, view)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 from qdrant_client import grpc
+from qdrant_client.conversions.conversion import GrpcToRest
 
 from eigentrim.arrays import Floats
 from eigentrim.errors import InputError, UntranslatableError
@@ -101,6 +102,17 @@ class Protobuf:
         if isinstance(given, grpc.VectorInput):
             given = self.get(given, "id")
         return (given.uuid or given.num) if isinstance(given, grpc.PointId) else None
+
+    def is_dense(self, given: Any) -> bool:
+        return self.get(given, "dense") is not None
+
+    def as_json(self, node: Node) -> dict[str, Any]:
+        is_filter = isinstance(node, grpc.Filter)
+        convert = GrpcToRest.convert_filter if is_filter else GrpcToRest.convert_search_params
+        try:
+            return convert(node).model_dump(mode="json", by_alias=True, exclude_none=True)
+        except ValueError as error:
+            raise InputError("this filter is newer than the installed qdrant-client") from error
 
     def matrix(self, given: Sequence[Any], is_query: bool) -> Floats:
         rows = [np.array(_dense(vector), np.float32) for vector in given]

@@ -8,6 +8,7 @@ import numpy as np
 
 from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.errors import InputError, UntranslatableError
+from eigentrim.recording import Recorder
 from eigentrim.scores import ScoreScale
 from eigentrim.stores.qdrant import searching
 from eigentrim.stores.qdrant.layout import Layout
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     """Scores and thresholds stay on the compressed scale."""
     oversampling: int
     """How many times the points wanted are reranked from a full-size copy; 0 is off."""
+    recorder: Recorder | None = None
 
 
 class Rewritten(NamedTuple):

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from eigentrim.arrays import Floats, as_floats
 from eigentrim.errors import InputError, UntranslatableError
@@ -63,6 +65,14 @@ class Rest:
         if isinstance(given, UUID):
             return str(given)
         return given if isinstance(given, int | str) else None
+
+    def is_dense(self, given: Any) -> bool:
+        if isinstance(given, list):
+            return bool(given) and not isinstance(given[0], list)
+        return isinstance(given, np.ndarray) and given.ndim == 1
+
+    def as_json(self, node: Node) -> dict[str, Any]:
+        return dict(to_jsonable_python(node, by_alias=True, exclude_none=True))
 
     def matrix(self, given: Sequence[Any], is_query: bool) -> Floats:
         if any(map(is_inference, given)):

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from eigentrim.arrays import Floats
 from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.stores.batch import Batch, Difference
 from eigentrim.stores.codecs import Codec, Codecs, Coder
-from eigentrim.stores.protocols.searching import Index
+from eigentrim.stores.protocols.searching import Hit, Index
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.protocols.switching import Switch
 from eigentrim.stores.state import State
@@ -24,6 +26,9 @@ class Server(Protocol):
 
     def await_index(self) -> None:
         """Have the codes and the graph built, even where the server would put that off."""
+
+    def search_as(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
+        """What the application would get with this limit, filter and search parameters."""
 
     def most_hits(self) -> int | None:
         """The largest limit that a search may have, if there is one."""

@@ -12,6 +12,7 @@ from qdrant_client import models
 from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit, Neighbours
@@ -59,25 +60,33 @@ class QdrantIndex:
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]:
-        return self._search(queries, limit, where, native, True)
+        return self._search(queries, Asked(limit, where), native, True)
 
     def nearest(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> Neighbours:
-        return Neighbours.of(self._search(queries, limit, where, native, [keys.ORIGINAL_ID]))
+        return Neighbours.of(self._search(queries, Asked(limit, where), native, [keys.ORIGINAL_ID]))
+
+    def search_as(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
+        return self._search(queries, asked, False, [keys.ORIGINAL_ID])
 
     def _search(
-        self, queries: Floats, limit: int, where: Any, native: bool, payload: bool | list[str]
+        self, queries: Floats, asked: Asked, native: bool, payload: bool | list[str]
     ) -> list[list[Hit]]:
-        layout = self.layout
+        layout, limit, given = self.layout, asked.limit, asked.params or {}
         projected, scale = self.transform.project(queries)
-        where = _as_filter(where)
+        where = _as_filter(asked.filter)
         wanted = (
             limit
             if layout.full is None
             else searching.candidates(layout.strict, limit, codecs.OVERSAMPLING)
         )
-        params = searching.search_params(self.codec, layout.strict, wanted)
+        codes = given.get("quantization") or {}
+        params = given | searching.search_params(
+            self.codec, layout.strict, wanted, given.get("hnsw_ef"), codes.get("oversampling")
+        )
+        if "quantization" in params:
+            params["quantization"] = codes | (params["quantization"] or {})
         shared = {
             "filter": where,
             "params": None if self.connection.embedded else params,
