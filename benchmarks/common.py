@@ -10,6 +10,7 @@ import numpy as np
 from eigentrim import LabeledQueries
 from eigentrim.arrays import unit
 from eigentrim.evaluation import exact, metrics
+from eigentrim.report.charts import chart
 
 
 class DataSet:
@@ -84,3 +85,8 @@ def markdown(rows):
 
     lines = [header, ["---"] * len(header), *([cell(row.get(n)) for n in header] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def write_chart(path, series, x_axis, y_axis):
+    svg = chart(series, x_axis, y_axis)
+    path.write_text(svg.replace("<svg ", '<svg xmlns="http://www.w3.org/2000/svg" ', 1) + "\n")

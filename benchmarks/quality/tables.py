@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmarks.common import markdown
+from benchmarks.common import markdown, write_chart
 from benchmarks.quality.peers import BUDGETS
 from eigentrim.evaluation.significance import p_value
-from eigentrim.report.charts import Axis, Series, chart
+from eigentrim.report.charts import Axis, Series
 
 
 def _mean(row):
@@ -111,5 +111,4 @@ def draw(results, uncompressed, path):
         line("best stock FAISS", BUDGETS, "peers", _best_peer),
     ]
     y_axis = Axis(f"% of nDCG@10, mean of {len(names)} sets", mark=(100, "uncompressed"))
-    svg = chart(series, Axis("code bytes a vector", log=True), y_axis)
-    path.write_text(svg.replace("<svg ", '<svg xmlns="http://www.w3.org/2000/svg" ', 1) + "\n")
+    write_chart(path, series, Axis("code bytes a vector", log=True), y_axis)

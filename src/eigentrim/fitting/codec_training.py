@@ -13,7 +13,7 @@ from eigentrim.stores.protocols.sources import Source, sample_all
 from eigentrim.transform import Transform
 
 _TRAINING_VALUES = 16 << 20
-_ENOUGH_REAL_QUERIES = 50
+ENOUGH_REAL_QUERIES = 50
 _PROBE_QUERIES = 500
 _QUERY_NOISE = 1.5
 
@@ -26,7 +26,7 @@ def _training_for(
         documents = documents[np.random.default_rng(0).permutation(len(documents))[:most]]
     if transform.normalise and (usable := documents.any(axis=1)).any():
         documents = documents[usable]
-    if queries is not None and len(queries) >= _ENOUGH_REAL_QUERIES:
+    if queries is not None and len(queries) >= ENOUGH_REAL_QUERIES:
         asked = transform.queries(queries[:: max(1, len(queries) // _PROBE_QUERIES)])
     elif not len(documents):
         asked = documents

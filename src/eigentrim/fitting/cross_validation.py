@@ -1,21 +1,20 @@
 """Trying a candidate on queries that it was not fitted on."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from eigentrim.arrays import Floats, Ints
-from eigentrim.evaluation import exact
-from eigentrim.evaluation.metrics import DEPTH
-from eigentrim.evaluation.self_matches import HEAD
 from eigentrim.fitting.codec_training import with_codec
 from eigentrim.fitting.folds import FOLDS, deal, set_aside
 from eigentrim.fitting.recipes import Fitter, NoSupport, Recipe
+from eigentrim.fitting.trial import Trial
 from eigentrim.fitting.workload import Workload
-from eigentrim.ids import PointId
 from eigentrim.progress import Progress
-from eigentrim.stores.codecs import Codec, Codecs
+from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.transform import Transform
 
 _ENOUGH_HELD_OUT = 900
@@ -28,6 +27,9 @@ class Candidate:
     k: int
     codec: Codec | None = None
     """None stands for exact float32."""
+
+    def probing(self, nprobe: int | None) -> Self:
+        return replace(self, codec=self.codec and self.codec.model_copy(update={"nprobe": nprobe}))
 
 
 class CrossValidation:
@@ -51,6 +53,10 @@ class CrossValidation:
         self.reserved = aside[:_MOST_HELD_OUT]
         self.choosing = np.setdiff1d(np.arange(len(workload.queries)), aside)
         self.results: dict[Candidate, Floats] = {}
+        self._whole_results: dict[Candidate, Floats] = {}
+        self._fitted: dict[tuple[Candidate, bytes], tuple[Transform, Coder | None]] = {}
+        self._recent: dict[tuple[Candidate, bytes, bool], Trial] = {}
+        """Only a few trials are kept, since each may hold an index."""
 
     @cached_property
     def _folds(self) -> list[Ints]:
@@ -65,61 +71,68 @@ class CrossValidation:
 
     def scores(self, candidate: Candidate, whole: bool = False) -> Floats:
         """The score of each held-out query; `whole` searches the entire collection."""
-        if candidate not in self.results or (whole and not self.workload.sample.complete):
+        whole = whole and not self.workload.sample.complete
+        known = self._whole_results if whole else self.results
+        if candidate not in known:
             self._progress("Trying candidates", len(self.results), 0)
-            if not candidate.recipe.needs_labels:
-                scores = self.test(candidate, self.choosing, self.held_out, whole)
-            elif len(self._folds[0]) == len(self.choosing):  # one group: nothing can be held out
-                scores = np.zeros(len(self.held_out))
-            else:
-                folds = ((np.setdiff1d(self.choosing, f), f[:_MOST_HELD_OUT]) for f in self._folds)
-                scores = np.concatenate([self.test(candidate, *fold, whole) for fold in folds])
-            self.results[candidate] = scores
-        return self.results[candidate]
+            nprobe = candidate.codec.nprobe if candidate.codec else None
+            known[candidate] = self.results[candidate] = np.concatenate(
+                [
+                    trial.scores(tested, nprobe) if trial else np.zeros(len(tested))
+                    for trial, tested in self.trials(candidate, whole)
+                ]
+            )
+        return known[candidate]
 
-    def test(self, candidate: Candidate, training: Ints, tested: Ints, whole: bool) -> Floats:
-        workload, coder = self.workload, None
+    def trials(self, candidate: Candidate, whole: bool) -> Iterator[tuple[Trial | None, Ints]]:
+        """Each fit of the candidate, if it can be made, with the queries held out from it."""
+        if not candidate.recipe.needs_labels:
+            yield self.trial(candidate, self.choosing, whole), self.held_out
+        elif len(self._folds[0]) == len(self.choosing):  # one group: nothing can be held out
+            yield None, self.held_out
+        else:
+            for fold in self._folds:
+                training = np.setdiff1d(self.choosing, fold)
+                yield self.trial(candidate, training, whole), fold[:_MOST_HELD_OUT]
+
+    def settled(self, candidate: Candidate) -> Codec:
+        """The candidate's codec, with the settings that training chose."""
+        asked, (trial, _) = candidate.codec or Codec(), next(self.trials(candidate, False))
+        if trial is None or trial.coder is None:
+            return asked
+        codec = trial.coder.codec
+        return codec.model_copy(update={"nprobe": asked.nprobe or codec.nprobe})
+
+    def trial(self, candidate: Candidate, training: Ints, whole: bool) -> Trial | None:
+        """One serves for any number of probes."""
+        workload, codecs = self.workload, self._codecs
+        key = (candidate.probing(None), training.tobytes())
         try:
-            transform = self.fitter.fit(candidate.recipe, candidate.k, training)
+            transform, coder = self._fit(key[0], training)
         except NoSupport:
-            return np.zeros(len(tested))
-        if candidate.codec is not None and self._codecs is not None:
-            transform, coder = with_codec(
-                transform,
+            return None
+        whole = whole and not workload.sample.complete
+        trial = self._recent.pop((*key, whole), None) or Trial(
+            workload, transform, coder, codecs.local if codecs else None, whole
+        )
+        self._recent = dict(
+            [*self._recent.items(), ((*key, whole), trial)][-2 * len(self._folds) :]
+        )
+        return trial
+
+    def _fit(self, candidate: Candidate, training: Ints) -> tuple[Transform, Coder | None]:
+        """Codecs at one k share a transform."""
+        workload, key = self.workload, (candidate, training.tobytes())
+        if key in self._fitted:
+            return self._fitted[key]
+        if candidate.codec and self._codecs:
+            self._fitted[key] = with_codec(
+                self._fit(replace(candidate, codec=None), training)[0],
                 candidate.codec,
                 self._codecs,
                 workload.sample,
-                workload.queries[training],
+                None if workload.stand_ins else workload.queries[training],
             )
-        queries, depth = transform.queries(workload.queries[tested]), HEAD
-        if coder is None:
-            top = exact.TopK(queries, depth, transform.stored_metric)
         else:
-            top = exact.TopK(
-                coder.asked(queries), max(depth, DEPTH * coder.oversampling), coder.metric
-            )
-        for ids, vectors in workload.blocks(whole):
-            documents = transform.documents(vectors, ids)
-            if transform.normalise and not (usable := documents.any(axis=1)).all():
-                documents, ids = documents[usable], [ids[row] for row in np.flatnonzero(usable)]
-            top.add(documents if coder is None else coder.decoded(documents), ids)
-        rankings = top.ids()
-        if coder is not None and coder.oversampling:
-            rankings = self._rescored(rankings, queries, transform)
-        return workload.score(rankings, tested)
-
-    def _rescored(
-        self, rankings: list[list[PointId]], queries: Floats, transform: Transform
-    ) -> list[list[PointId]]:
-        stored: dict[PointId, Floats] = {}
-        for ids, vectors in self.workload.fetch(list(set().union(*rankings))):
-            stored.update(zip(ids, transform.documents(vectors), strict=True))
-
-        def reranked(ranking: list[PointId], query: Floats) -> list[PointId]:
-            ranking = [point_id for point_id in ranking if point_id in stored]
-            documents = np.array([stored[point_id] for point_id in ranking])
-            scores = exact.all_scores(query[None], documents, transform.stored_metric)[0]
-            order = np.argsort(scores if transform.metric == "euclid" else -scores)
-            return [ranking[at] for at in order]
-
-        return list(map(reranked, rankings, queries))
+            self._fitted[key] = self.fitter.fit(candidate.recipe, candidate.k, training), None
+        return self._fitted[key]

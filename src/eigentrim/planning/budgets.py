@@ -1,19 +1,31 @@
-"""Choosing k and the codec together: for a number of bytes, or for a share of quality."""
+"""Choosing k, the codec, its lists and its probes: for a size, or for a share of quality."""
 
+import math
 from bisect import bisect_left
+from dataclasses import replace
 from functools import cached_property
 
+from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
-from eigentrim.evaluation.significance import Interval, standard_errors_ahead
+from eigentrim.evaluation.significance import standard_errors_ahead
 from eigentrim.fitting.cross_validation import Candidate, CrossValidation
 from eigentrim.fitting.fit import suited
 from eigentrim.fitting.method_selection import SLIGHT_LEAD, choose_recipe, clear_lead, plain_recipe
 from eigentrim.fitting.recipes import Recipe
 from eigentrim.fitting.request import Request
-from eigentrim.stores.codecs import Codecs
+from eigentrim.planning.probes import with_best_probes
+from eigentrim.stores.codecs import Codec, Codecs
 
 _ALONE = Recipe("none")
 _LARGE_DIM = 1024
+_AGREEMENT_BIAS = 0.05
+"""Agreement may favour one setting over another by this share, with no gain in relevance."""
+_SLOW = 0.1
+"""A candidate marked down by this share is first checked against what floats score."""
+_TIME_WEIGHT = 0.25
+_FIRST_SIZES, _NEXT_SIZES = 7, 3
+_WIDER = 3
+_FEWEST_LISTS, _ROWS_PER_LIST = 256, 32
 
 
 class Budgets:
@@ -33,36 +45,49 @@ class Budgets:
         )
 
     def for_bytes(self, budget: int) -> Candidate:
-        self._validation.fitter.require_rank(self.method[0], 1)
+        validation, workload = self._validation, self._validation.workload
+        validation.fitter.require_rank(self.method[0], 1)
         ours = self._options(self.method[0], budget)
         if not ours:
             raise InputError(
                 f"no {self._codecs.store} codec that was allowed fits in {budget} bytes"
             )
-        if not self._validation.workload.labelled:  # agreement misjudges both k and the method
-            return ours[0]
-        best = self._best(ours[0], ours[1:], SLIGHT_LEAD)
-        rivals = self.peers(budget) if self._open else []
-        return self._best(best, rivals, clear_lead(len(self._validation.held_out)))
+        clear = clear_lead(len(validation.held_out))
+        if workload.labelled or not workload.sample.unit:
+            best = self._best(ours[0], ours[1:], SLIGHT_LEAD)
+            best = self._best(best, self.peers(budget) if self._open else [], clear)
+        else:  # agreement cannot judge k or the method, but it shows a codec that fails
+            others = list(_first_of_each_codec(ours).values())[1:3]
+            best = self._best(ours[0], others, clear, _AGREEMENT_BIAS)
+        return self._probing(self._best(best, self._other_lists(best), clear), None)
 
     def for_quality(self, keep: float) -> Candidate:
-        """The smallest candidate that should still keep this share on fresh queries."""
-        rungs = [budget for budget in self.ladder() if self._contenders(budget)]
+        """The smallest candidate that should still keep this share on fresh queries.
 
-        def passing(budget: int, whole: bool) -> Candidate | None:
-            return next((c for c in self._contenders(budget) if self._keeps(c, keep, whole)), None)
-
-        first = bisect_left(rungs, True, key=lambda budget: passing(budget, False) is not None)
-        for budget in rungs[first:]:  # a sample has fewer distractors than the whole collection
-            if found := passing(budget, True):
-                return found
+        A slower one must be smaller in proportion to the fourth root of its time.
+        """
+        best = None
+        for family in self._families():
+            if best is not None:
+                family = [c for c in family if self._expense(c) < self._expense(best)]
+                if not (family and self._passing(family[-1], keep, False)):
+                    continue
+            best = self._smallest(family, keep) or best
+        if best is not None:
+            tuned = self._probing(best, keep)
+            return tuned if self._keeps(tuned, keep, True) else best
         if not self._open or self._request.codec:
             raise InputError(f"that method and codec cannot be shown to keep {keep:g} at any size")
         return Candidate(_ALONE, self._source.dim, self._request.codec_named("flat"))
 
+    def size(self, candidate: Candidate) -> float:
+        source, codec = self._source, candidate.codec or Codec()
+        return self._codecs.footprint(codec, source.dim, candidate.k, source.count).code
+
     def ladder(self) -> list[int]:
         sizes = (step << doubling for doubling in range(14) for step in (8, 12))
-        return [size for size in sizes if size <= 3 * self._source.dim]
+        most = 4 * self._source.dim
+        return [*(size for size in sizes if size < most), most]
 
     def peers(self, budget: int) -> list[Candidate]:
         """Quantisation alone, and prefix truncation, at their likeliest settings."""
@@ -74,12 +99,71 @@ class Budgets:
     def likeliest(self, budget: int) -> list[Candidate]:
         return self._options(self.method[0], budget)[:1]
 
-    def _contenders(self, budget: int) -> list[Candidate]:
-        return self.likeliest(budget) + (self.peers(budget) if self._open else [])
+    def _families(self) -> list[list[Candidate]]:
+        """Candidates of one kind, in order of size. Where lengths vary, any codec may be best."""
+        families: dict[str, dict[Candidate, None]] = {"": {}}
+        for budget in self.ladder():
+            ours = self._options(self.method[0], budget)
+            kinds = {"": ours[0]} if ours else {}
+            if not self._validation.workload.sample.unit:
+                kinds |= _first_of_each_codec(ours)
+            if self._open:
+                kinds |= {peer.recipe.base: peer for peer in self.peers(budget)}
+            for kind, candidate in kinds.items():
+                families.setdefault(kind, {})[candidate] = None
+        return list(map(list, families.values()))
+
+    def _smallest(self, family: list[Candidate], keep: float) -> Candidate | None:
+        """Bisects a few sizes at a time, from the bottom: large codes are slow to train."""
+        first = 0
+        for end in range(_FIRST_SIZES, len(family) + _FIRST_SIZES, _NEXT_SIZES):
+            end = min(end, len(family))
+            first = bisect_left(
+                family, True, first, end, key=lambda c: bool(self._passing(c, keep, False))
+            )
+            if first < end:
+                break
+        # A sample has fewer distractors than the whole collection.
+        return next(filter(None, (self._passing(c, keep, True) for c in family[first:])), None)
+
+    def _passing(self, candidate: Candidate, keep: float, whole: bool) -> Candidate | None:
+        """The candidate if it keeps enough, with more probes if that is all it lacks."""
+        if self._keeps(candidate, keep, whole):
+            return candidate
+        codec = self._validation.settled(candidate)
+        if self._request.nprobe or not (codec.nlist and codec.nprobe):
+            return None
+        wider = candidate.probing(min(codec.nlist, _WIDER * codec.nprobe))
+        return wider if self._keeps(wider, keep, whole) else None
+
+    def _probing(self, candidate: Candidate, keep: float | None) -> Candidate:
+        if self._codecs.local is None or self._request.nprobe:
+            return candidate
+        return with_best_probes(candidate, self._validation, self._codecs.local, keep)
+
+    def _other_lists(self, candidate: Candidate) -> list[Candidate]:
+        """Lists that must mostly be probed only cost time, and where few are, more may save it."""
+        codec = self._validation.settled(candidate)
+        fixed = self._request.nlist or self._request.nprobe or self._validation.workload.stand_ins
+        if fixed or not (codec.nlist and codec.nprobe) or codec.nlist < _FEWEST_LISTS:
+            return []
+        nlist = codec.nlist // 4 if 4 * codec.nprobe > codec.nlist else 2 * codec.nlist
+        if _ROWS_PER_LIST * nlist > len(self._validation.workload.sample.documents):
+            return []
+        return [replace(candidate, codec=codec.model_copy(update={"nlist": nlist, "nprobe": None}))]
+
+    def _cost(self, candidate: Candidate, settled: bool) -> float:
+        if (local := self._codecs.local) is None:
+            return 1
+        codec = self._validation.settled(candidate) if settled else candidate.codec or Codec()
+        return local.cost(codec, candidate.k, self._source.count)
+
+    def _expense(self, candidate: Candidate) -> float:
+        return self.size(candidate) * math.pow(self._cost(candidate, False), _TIME_WEIGHT)
 
     def _keeps(self, candidate: Candidate, keep: float, whole: bool) -> bool:
-        baseline = self._validation.workload.baseline[self._validation.held_out]
-        return Interval.of_ratio(self._validation.scores(candidate, whole), baseline).low >= keep
+        scores = self._validation.scores(candidate, whole)
+        return self._validation.workload.assured(scores, self._validation.held_out) >= keep
 
     def _options(self, recipe: Recipe, budget: int, least_k: int = 1) -> list[Candidate]:
         request, codecs, count = self._request, self._codecs, self._source.count
@@ -91,8 +175,37 @@ class Budgets:
             found.append(Candidate(suited(recipe, request, codecs, codec, k), k, codec))
         return found
 
-    def _best(self, incumbent: Candidate, challengers: list[Candidate], lead: float) -> Candidate:
-        scores = self._validation.scores
-        standing = scores(incumbent)
-        ahead = [c for c in challengers if standard_errors_ahead(scores(c), standing) >= lead]
+    def _best(
+        self, incumbent: Candidate, challengers: list[Candidate], lead: float, handicap: float = 0
+    ) -> Candidate:
+        """Each challenger's scores are marked down for the time that it adds, or up if it saves."""
+        local = self._codecs.local
+        count = self._source.count
+        price = local.price(incumbent.codec or Codec(), incumbent.k, count) if local else 0
+
+        def worth(candidate: Candidate, settled: bool) -> float:
+            doublings = math.log2(self._cost(candidate, settled) / self._cost(incumbent, True))
+            return 1 - handicap - price * doublings
+
+        def scores(candidate: Candidate) -> Floats:
+            return self._validation.scores(candidate) * worth(candidate, True)
+
+        def hopeless(candidate: Candidate) -> bool:
+            """Even codes that lost nothing would not be worth its time."""
+            alike = candidate.recipe.method == incumbent.recipe.method
+            if not (alike and (share := worth(candidate, False)) < 1 - _SLOW):
+                return False
+            floats = Candidate(self.method[0], max(candidate.k, incumbent.k))
+            return bool(share * self._validation.scores(floats).mean() < standing.mean())
+
+        standing = self._validation.scores(incumbent)
+        hopeful = (c for c in challengers if not hopeless(c))
+        ahead = [c for c in hopeful if standard_errors_ahead(scores(c), standing) >= lead]
         return max(ahead, key=lambda candidate: scores(candidate).mean(), default=incumbent)
+
+
+def _first_of_each_codec(candidates: list[Candidate]) -> dict[str, Candidate]:
+    firsts: dict[str, Candidate] = {}
+    for candidate in candidates:
+        firsts.setdefault((candidate.codec or Codec()).name, candidate)
+    return firsts

@@ -43,6 +43,15 @@ class Estimate(BaseModel):
     losses: tuple[Loss, ...]
 
 
+class QueryTime(BaseModel):
+    """Microseconds a query for ten hits without payloads, on the machine that planned."""
+
+    model_config = ConfigDict(frozen=True)
+
+    single: float
+    batched: float
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the report draws."""
@@ -79,6 +88,8 @@ class Plan(BaseModel):
     measure: str
     """"ndcg@10" or, without labels, "agreement": the share of original neighbours still found."""
     estimate: Estimate | None
+    time: QueryTime | None
+    """None where the store is a server."""
     tried: tuple[Tried, ...]
     fitted: SkipValidation[Fitted] = Field(exclude=True, repr=False)
 

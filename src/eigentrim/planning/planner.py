@@ -5,26 +5,29 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from eigentrim.arrays import Ints
 from eigentrim.errors import warn
 from eigentrim.evaluation.quality import NDCG
-from eigentrim.evaluation.significance import Interval
 from eigentrim.executors import Executor, Threads
-from eigentrim.fitting.cross_validation import Candidate, CrossValidation
-from eigentrim.fitting.fit import fit_for_store, prepare
+from eigentrim.fitting.cross_validation import CrossValidation
+from eigentrim.fitting.fit import fit_for_store, prepare, promising
 from eigentrim.fitting.request import Request
-from eigentrim.fitting.workload import MOST_UNLABELLED, gather
+from eigentrim.fitting.trial import Trial
+from eigentrim.fitting.workload import gather
 from eigentrim.labels import LabeledQueries
 from eigentrim.planning.budgets import Budgets
 from eigentrim.planning.plan import Estimate, Evidence, Fitted, Loss, Plan, Tried
+from eigentrim.planning.timing import time_queries
 from eigentrim.progress import Progress, silent
 from eigentrim.stores.binding import bound
-from eigentrim.stores.codecs import Codec, Codecs
+from eigentrim.stores.codecs import Codecs
 from eigentrim.stores.locations import Reading, codecs_of, open_source
 from eigentrim.stores.protocols.sources import Source
 
 DEFAULT_KEEP = 0.95
 DEFAULT_AGREEMENT = 0.75
 _LOSSES = 10
+_IDS = 1000
 
 
 def plan(
@@ -66,12 +69,8 @@ def make_plan(
 ) -> Plan:
     fitter = prepare(source, request, queries, True, executor, progress)
     sample, workload = fitter.sample, fitter.workload
-    if workload is None:  # documents stand in for queries if there are none
-        stand_ins = sample.some(MOST_UNLABELLED)
-        workload = gather(
-            sample, queries or LabeledQueries(stand_ins[stand_ins.any(axis=1)]), progress
-        )
-        fitter.workload = workload
+    if workload is None:
+        workload = fitter.workload = gather(sample, queries, progress)
     validation = CrossValidation(fitter, workload, codecs, True, progress)
     budgets = Budgets(request, validation, codecs)
     chosen = (
@@ -80,29 +79,30 @@ def make_plan(
         else budgets.for_quality(request.keep or 1)
     )
 
-    def size(candidate: Candidate) -> float:
-        return codecs.footprint(
-            candidate.codec or Codec(), source.dim, candidate.k, source.count
-        ).code
-
     if curve:
-        for budget in (round(size(chosen) * factor) for factor in (0.5, 1, 2, 4)):
+        for budget in (round(budgets.size(chosen) * factor) for factor in (0.5, 1, 2, 4)):
             for candidate in (*budgets.likeliest(budget), *budgets.peers(budget)):
                 validation.scores(candidate)
     recipe, reason = budgets.method
     if chosen.recipe.base != recipe.base:
         reason = f"{chosen.recipe.label.capitalize()} did better at this size than {reason}"
     progress("Estimating", 0, 0)
-    estimate = _estimate(chosen, validation)
+    trial = validation.trial(chosen, validation.choosing, whole=True)
+    # The estimate holds for these lists and probes, so the final fit may not choose others.
+    codec = validation.settled(chosen)
+    estimate = _estimate(trial, validation.reserved, codec.nprobe) if trial else None
+    time = time_queries(trial, workload.queries, codec.nprobe) if trial else None
     if request.keep and estimate and estimate.kept.value < request.keep:
         warn(
             f"on the queries that were set aside, this keeps {estimate.kept.value:.3f}, short of "
             f"{request.keep:g}; ask for more, or bring more queries"
         )
-    transform, coder = fit_for_store(
-        chosen.recipe, chosen.k, chosen.codec or Codec(), codecs, reason, fitter
+    transform, coder = fit_for_store(chosen.recipe, chosen.k, codec, codecs, reason, fitter)
+    if not workload.labelled:
+        transform = promising(transform, request, estimate.kept if estimate else None)
+    after = codecs.footprint(
+        coder.codec, source.dim, transform.k, source.count, ids=sample.ids[:_IDS]
     )
-    after = codecs.footprint(coder.codec, source.dim, transform.k, source.count)
     charted = curve and workload.labelled and sample.unit
     evidence = Evidence(
         sample.spectrum.values,
@@ -124,8 +124,15 @@ def make_plan(
         reason=transform.fit.reason,
         measure=NDCG if workload.labelled else "agreement",
         estimate=estimate,
+        time=time,
         tried=tuple(
-            Tried(method=c.recipe.label, k=c.k, codec=c.codec.name, bytes=size(c), score=s.mean())
+            Tried(
+                method=c.recipe.label,
+                k=c.k,
+                codec=c.codec.name,
+                bytes=budgets.size(c),
+                score=s.mean(),
+            )
             for c, s in validation.results.items()
             if c.codec
         ),
@@ -133,20 +140,18 @@ def make_plan(
     )
 
 
-def _estimate(chosen: Candidate, validation: CrossValidation) -> Estimate | None:
-    reserved, workload = validation.reserved, validation.workload
+def _estimate(trial: Trial, reserved: Ints, nprobe: int | None) -> Estimate | None:
+    workload = trial.workload
     if not len(reserved):
         return None
-    after, before = (
-        validation.test(chosen, validation.choosing, reserved, True),
-        workload.baseline[reserved],
-    )
+    after, before = (trial.scores(reserved, nprobe), workload.baseline[reserved])
     worst = [at for at in np.argsort(after - before)[:_LOSSES] if after[at] < before[at]]
+    score, kept = workload.estimate(after, reserved)
     return Estimate(
         queries=len(reserved),
-        score=Interval.of_mean(after),
+        score=score,
         uncompressed=before.mean(),
-        kept=Interval.of_ratio(after, before),
+        kept=kept,
         losses=tuple(
             Loss(query=workload.names[reserved[at]], before=before[at], after=after[at])
             for at in worst

@@ -9,9 +9,11 @@ from typing import Protocol
 import numpy as np
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from eigentrim.arrays import Floats
+from eigentrim.arrays import Floats, Ints
 from eigentrim.errors import InputError
+from eigentrim.ids import PointId
 from eigentrim.scores import Metric
+from eigentrim.transform import Transform
 
 _SMALLEST_HALF_SCALE = 1e-5
 
@@ -94,12 +96,42 @@ class Coder(Protocol):
 
     def decoded(self, documents: Floats) -> Floats: ...
 
+    def kept(self, documents: Floats) -> Floats:
+        """What is left of documents in the vectors that rerank the candidates."""
+
+
+class Replica(Protocol):
+    """A store's own index, in memory. Its rows count the documents in the order added."""
+
+    def add(self, documents: Floats) -> None: ...
+
+    def search(self, queries: Floats, limit: int, nprobe: int | None) -> Ints:
+        """Rows, padded with −1, for queries that are projected already."""
+
+    def answer(self, queries: Floats, limit: int, nprobe: int | None) -> object:
+        """Do all that an application's search does, from queries at their original size."""
+
+
+class Local(Protocol):
+    """What a store that runs in this process adds: its speed can be weighed and measured."""
+
+    def replica(self, coder: Coder, transform: Transform) -> Replica: ...
+
+    def cost(self, codec: Codec, k: int, count: int) -> float:
+        """A query's time by a model, which ranks settings alike on every run."""
+
+    def price(self, codec: Codec, k: int, count: int) -> float:
+        """The share of quality that halving a query's time is worth."""
+
 
 class Codecs(Protocol):
     """The codecs of one kind of store."""
 
     @property
     def store(self) -> str: ...
+
+    @property
+    def local(self) -> Local | None: ...
 
     def checked(self, codec: Codec, count: int) -> Codec:
         """The codec under its main name, or an error if this store cannot use it."""
@@ -117,7 +149,10 @@ class Codecs(Protocol):
 
     def train(self, codec: Codec, training: Training) -> Coder: ...
 
-    def footprint(self, codec: Codec, dim: int, k: int, count: int) -> Footprint: ...
+    def footprint(
+        self, codec: Codec, dim: int, k: int, count: int, *, ids: Sequence[PointId] = ()
+    ) -> Footprint:
+        """`ids` are some of the source's, in its order."""
 
 
 def widest(

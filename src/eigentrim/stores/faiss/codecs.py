@@ -1,13 +1,15 @@
-"""FAISS's codecs: choosing their settings, and training them."""
+"""FAISS's codecs: which to offer, training them, and their sizes."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import faiss
 import numpy as np
 
-from eigentrim.arrays import Floats, lengths
+from eigentrim.arrays import Floats, fence, lengths, middle
 from eigentrim.errors import InputError
+from eigentrim.ids import PointId
 from eigentrim.scores import Metric
 from eigentrim.spectral.rotation import random_rotation
 from eigentrim.stores.codecs import (
@@ -19,24 +21,17 @@ from eigentrim.stores.codecs import (
     widest,
 )
 from eigentrim.stores.faiss.coder import FaissCoder, Geometry
-from eigentrim.stores.product import train_product
+from eigentrim.stores.faiss.costs import PRODUCT_BITS, SCALAR, code_bytes, lists, pieces
+from eigentrim.stores.faiss.frames import bytes_per_point
+from eigentrim.stores.faiss.ivf import FEWEST_LEVELLED, train_ivf
+from eigentrim.stores.faiss.local import LocalFaiss
 
-__all__ = ["CODECS", "FaissCoder", "Geometry"]
-
-_SCALAR = {
-    "flat": ("Flat", 32),
-    "fp16": ("SQfp16", 16),
-    "sq8": ("SQ8", 8),
-    "sq4": ("SQ4", 4),
-    "binary": ("RaBitQ", 1),
-}
-_PRODUCT_BITS = {"ivfpq": 8, "opq": 8, "fastscan": 4}
-_RABITQ_FACTORS = 8
-_DIMENSIONS_PER_BYTE = 4
 _COARSE_BITS = 1.5
-_NEIGHBOURS_PROBED = 0.99
-_CHEAP_SCAN = 10_000
-"""Codes that a search may always scan: fewer would save microseconds, and cost recall."""
+_FEWEST_FOR_PRODUCT = 256
+_LINE_ROWS = 2048
+_MANIFEST_BYTES = 5000
+_LIST_BYTES = 16
+_BLOCK = 32
 
 _SHRINK = 0.5
 """L2 on lossy codes ranks by q·x̂ − s|x̂|²/2 when documents are scaled by s. The cosine that we
@@ -45,19 +40,20 @@ want, q·x̂/|x̂|, has about this s as its slope near the top of a ranking; s =
 
 class FaissCodecs:
     store = "faiss"
+    local = LocalFaiss()
 
     def checked(self, codec: Codec, count: int) -> Codec:
         settings = {"m": codec.m, "nlist": codec.nlist, "nprobe": codec.nprobe}
         given = {name: value for name, value in settings.items() if value is not None}
-        if codec.name not in _SCALAR and codec.name not in _PRODUCT_BITS:
-            raise unknown_codec(codec, "FAISS", [*_SCALAR, *_PRODUCT_BITS])
+        if codec.name not in SCALAR and codec.name not in PRODUCT_BITS:
+            raise unknown_codec(codec, "FAISS", [*SCALAR, *PRODUCT_BITS])
         if codec.rescore:
             raise InputError("--rescore is for Qdrant targets")
-        if codec.name in _SCALAR:
+        if codec.name in SCALAR:
             if given:
-                raise InputError(f"--{next(iter(given))} is for {', '.join(_PRODUCT_BITS)}")
+                raise InputError(f"--{next(iter(given))} is for {', '.join(PRODUCT_BITS)}")
             return codec
-        needed = max(2 ** _PRODUCT_BITS[codec.name], codec.nlist or 1)
+        needed = max(2 ** PRODUCT_BITS[codec.name], codec.nlist or 1)
         if count < needed:
             raise InputError(
                 f"{codec.name} needs at least {needed} vectors to train on, and there are "
@@ -68,112 +64,102 @@ class FaissCodecs:
     def within(
         self, budget: int, sizes: range, count: int, only: str | None
     ) -> list[tuple[int, Codec]]:
-        bits: dict[str, float] = {n: b for n, (_, b) in _SCALAR.items() if only in (None, n)}
-        scalar = widest(bits, lambda name, k: _code_bytes(Codec(name=name), k), budget, sizes)
-        name = only or "opq"
-        if name not in _PRODUCT_BITS or count < 2 ** _PRODUCT_BITS[name] or not sizes:
+        bits: dict[str, float] = {n: b for n, (_, b) in SCALAR.items() if only in (None, n)}
+        scalar = widest(bits, lambda name, k: code_bytes(Codec(name=name), k), budget, sizes)
+        if only in SCALAR or not sizes or not (only or count >= _FEWEST_FOR_PRODUCT):
             return scalar
-        m = budget * 8 // _PRODUCT_BITS[name]
-        # Past about 16 dimensions a byte, more dimensions only add to the quantiser's error.
-        usual = min(12, max(5, round(2 / 3 * sizes[-1] / budget)))
-        wanted = (min(sizes[-1], max(sizes[0], budget * each)) for each in (usual, 8, 12, 16, 4))
-        worthwhile = [k for k in dict.fromkeys(wanted) if only or k > 2 * budget]
-        return [(k, Codec(name=name, m=min(m, k))) for k in worthwhile] + scalar
+        if only:
+            return _products(only, budget, sizes)
+        fast = _products("fastscan", budget, sizes)
+        if budget >= sizes[-1]:  # four bits a dimension would leave half the budget unspent
+            return scalar + fast
+        k = fast[0][0]  # at one k, the two widths share their fits
+        exact = [(k, Codec(name="opq", m=budget))] if k > 2 * budget else []
+        return fast + exact + scalar
 
     def is_coarse(self, codec: Codec, k: int) -> bool:
-        return 8 * _code_bytes(codec, k) <= _COARSE_BITS * k
+        return 8 * code_bytes(codec, k) <= _COARSE_BITS * k
 
     def rotation(self, codec: Codec, training: Training) -> None:
         """The index has a rotation stage of its own."""
 
     def train(self, codec: Codec, training: Training) -> FaissCoder:
+        if training.metric == "euclid" and codec.trained and not training.normalised:
+            training = replace(training, documents=_without_strays(training.documents))
         documents, k = training.documents, training.documents.shape[1]
         on_sphere = training.normalised and codec.trained
         metric: Metric = "euclid" if on_sphere or training.metric == "euclid" else "dot"
         faiss_metric = faiss.METRIC_L2 if metric == "euclid" else faiss.METRIC_INNER_PRODUCT
         shrink = _SHRINK if on_sphere else 1.0
         rotation: Floats | None
-        if codec.name in _SCALAR:
+        if codec.name in SCALAR:
             rotation = random_rotation(k) if codec.trained else None
-            index = faiss.index_factory(k, _SCALAR[codec.name][0], faiss_metric)
+            index = faiss.index_factory(k, SCALAR[codec.name][0], faiss_metric)
             if codec.name == "sq4" and on_sphere:  # sixteen levels are best spent within 2.7 σ
                 index.sq.rangestat, index.sq.rangestat_arg = faiss.ScalarQuantizer.RS_meanstd, 2.7
             if codec.name == "binary":
                 index.qb = 8
             if rotation is not None:
                 index.train(documents @ rotation * shrink)
+            geometry = Geometry(rotated=rotation is not None, shrink=shrink)
         else:
-            codec, index, rotation = _train_ivf(codec, training, faiss_metric, shrink)
-        geometry = Geometry(rotated=rotation is not None, shrink=shrink)
+            self.checked(codec, len(documents))
+            codec, index, rotation, geometry = train_ivf(codec, training, faiss_metric, shrink)
+        if geometry.levelling or (on_sphere and codec.name == "binary"):
+            metric = "dot"
         coder = FaissCoder(codec, index, rotation, geometry, metric)
         if not on_sphere:
             return coder
-        square, overlap = 1.0, 1.0  # RaBitQ keeps true lengths, and its products are unbiased
-        if codec.name != "binary":
-            decoded = coder.decoded(documents[:2048]) / shrink
-            square = float(np.mean(lengths(decoded) ** 2))
-            overlap = float((decoded * coder.asked(documents[:2048])).sum(axis=1).mean())
-        line = ((1 + shrink**2 * square) / (2 * shrink * overlap), 1 / (2 * shrink * overlap))
-        geometry = geometry.model_copy(update={"cosine_from_distance": line})
-        return FaissCoder(
-            codec, index, rotation, geometry, "dot" if codec.name == "binary" else metric
-        )
+        line = _cosine_line(coder, documents[:_LINE_ROWS])
+        return replace(coder, geometry=geometry.model_copy(update={"cosine_from_distance": line}))
 
-    def footprint(self, codec: Codec, dim: int, k: int, count: int) -> Footprint:
-        rows = dim + (k if codec.trained else 0)  # the projection, the rotation
-        if codec.name in _PRODUCT_BITS:
-            rows += 2 ** _PRODUCT_BITS[codec.name] + (codec.nlist or _lists(count))
-        fixed = transform_bytes(dim, k) + 4 * rows * k
-        return Footprint(code=_code_bytes(codec, k), ids=8, fixed=fixed)
-
-
-def _code_bytes(codec: Codec, k: int) -> int:
-    if codec.name in _PRODUCT_BITS:
-        return math.ceil(_pieces(codec, k) * _PRODUCT_BITS[codec.name] / 8)
-    bits = _SCALAR[codec.name][1]
-    return math.ceil(k * bits / 8) + (_RABITQ_FACTORS if bits == 1 else 0)
+    def footprint(
+        self, codec: Codec, dim: int, k: int, count: int, *, ids: Sequence[PointId] = ()
+    ) -> Footprint:
+        code, fixed = code_bytes(codec, k), _MANIFEST_BYTES + transform_bytes(dim, k) + 4 * dim * k
+        if codec.name in PRODUCT_BITS:
+            m, nlist, bits = pieces(codec, k), lists(codec, count), PRODUCT_BITS[codec.name]
+            # The rotation, the codebook and the centroids, all padded to a multiple of m.
+            fixed += 4 * math.ceil(k / m) * m * (k + 2**bits + nlist) + _LIST_BYTES * nlist
+            if bits == 4:  # each list's last block is half empty
+                fixed += nlist * _BLOCK // 2 * code
+        elif codec.trained:
+            fixed += 4 * k * k
+        return Footprint(code=code, ids=bytes_per_point(ids, count), fixed=fixed)
 
 
-def _lists(count: int) -> int:
-    return 1 if count < 1024 else int(2 ** round(math.log2(count) / 2))
+def _products(name: str, budget: int, sizes: range) -> list[tuple[int, Codec]]:
+    """Past about 16 dimensions a byte, more dimensions only add to the quantiser's error."""
+    usual = min(12, max(5, round(2 / 3 * sizes[-1] / budget)))
+    per_byte = 8 // PRODUCT_BITS[name]
+    m = budget * per_byte
+    holding = m - (name == "fastscan" and m >= FEWEST_LEVELLED)
+    wanted = (holding * math.ceil(each / per_byte) for each in (usual, 8, 12, 16, 4))
+    fitting = (min(sizes[-1], max(sizes[0], k)) for k in wanted)
+    by_width = {math.ceil(k / m): k for k in fitting}
+    return [(k, Codec(name=name, m=min(m, k))) for k in by_width.values()]
 
 
-def _pieces(codec: Codec, k: int) -> int:
-    return codec.m or math.ceil(k / _DIMENSIONS_PER_BYTE) * 8 // _PRODUCT_BITS[codec.name]
+def _without_strays(rows: Floats) -> Floats:
+    """One row far from the rest would set a grid's range, and waste centroids."""
+    if len(rows) <= 2 * _FEWEST_FOR_PRODUCT:  # too few to spare any
+        return rows
+    distances = lengths(rows - middle(rows))
+    return rows[distances <= (fence(distances) or np.inf)]
 
 
-def _train_ivf(
-    codec: Codec, training: Training, metric: int, shrink: float
-) -> tuple[Codec, Any, Floats]:
-    documents, bits = training.documents, _PRODUCT_BITS[codec.name]
-    CODECS.checked(codec, len(documents))
-    m = _pieces(codec, documents.shape[1])
-    if codec.m and codec.m > documents.shape[1]:
-        raise InputError(f"--m is {m}, but there are only {documents.shape[1]} dimensions to split")
-    nlist = codec.nlist or max(1, min(_lists(training.count), len(documents) // 16))
-    trained = train_product(
-        documents, m, bits, nlist, rotate=codec.name != "ivfpq", residual=bits == 8
-    )
-    padded = trained.rotation.shape[1]
-    coarse = faiss.IndexFlat(padded, metric)
-    coarse.add(trained.centroids * shrink)
-    index = faiss.IndexIVFPQ(coarse, padded, nlist, m, bits, metric)
-    faiss.copy_array_to_vector((trained.codebook * shrink).ravel(), index.pq.centroids)
-    index.by_residual, index.is_trained = bits == 8, True
-    index.nprobe = min(nlist, codec.nprobe or _probes(training, trained.rotation, coarse, shrink))
-    chosen = codec.model_copy(update={"m": m, "nlist": nlist, "nprobe": index.nprobe})
-    return chosen, index, trained.rotation
-
-
-def _probes(training: Training, rotation: Floats, coarse: Any, shrink: float) -> int:
-    """The fewest lists that hold nearly all of the training queries' true neighbours."""
-    queries, documents = training.queries[:500], training.documents
-    neighbours = faiss.knn(queries, documents, min(10, len(documents)), coarse.metric_type)[1]
-    homes = coarse.assign(documents[neighbours.ravel()] @ rotation * shrink, 1)
-    ranks = np.argsort(coarse.assign(queries @ rotation, coarse.ntotal), axis=1)
-    needed = np.take_along_axis(ranks, homes.reshape(neighbours.shape), axis=1) + 1
-    cheap = _CHEAP_SCAN * coarse.ntotal / training.count
-    return math.ceil(max(cheap, np.quantile(needed, _NEIGHBOURS_PROBED)))
+def _cosine_line(coder: FaissCoder, documents: Floats) -> tuple[float, float]:
+    geometry = coder.geometry
+    square, overlap = 1.0, 1.0  # RaBitQ keeps true lengths, and its products are unbiased
+    if coder.codec.name != "binary":
+        decoded = coder.decoded(documents) / geometry.shrink
+        overlap = float(np.vecdot(decoded, coder.asked(documents)).mean())
+        square = float(np.mean(lengths(decoded) ** 2))
+        if geometry.levelling:  # the index returns q·x̂ and the last column
+            level = float(decoded[:, -1].mean())
+            return -level / (overlap - level), -1 / (overlap - level)
+    slope = 1 / (2 * geometry.shrink * overlap)
+    return (1 + geometry.shrink**2 * square) * slope, slope
 
 
 CODECS = FaissCodecs()

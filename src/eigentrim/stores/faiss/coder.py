@@ -72,5 +72,8 @@ class FaissCoder:
         codes = self.geometry.encode(self.empty, self._rotated(documents))
         return self.empty.sa_decode(codes)  # type: ignore[no-any-return]
 
+    def kept(self, documents: Floats) -> Floats:
+        return documents
+
     def _rotated(self, rows: Floats) -> Floats:
         return rows if self.rotation is None else rows @ self.rotation

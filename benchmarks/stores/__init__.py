@@ -1,0 +1,1 @@
+"""Quality against queries a second, beside other small vector stores."""
