@@ -9,7 +9,9 @@ from eigentrim.errors import InputError
 
 _QDRANT = "http(s)://HOST:PORT/collections/NAME, qdrant:DIR#NAME"
 
-Source = Annotated[str, Argument(help=f"{_QDRANT}, or a .npy, .parquet, .fvecs or .faiss file.")]
+Source = Annotated[
+    str, Argument(help=f"{_QDRANT}, a file or folder of vectors, or a saved FAISS store.")
+]
 Target = Annotated[str, Argument(help=f"{_QDRANT} or faiss:DIR.")]
 OtherSource = Annotated[str | None, Option("--source", help="The original vectors.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
@@ -20,7 +22,11 @@ Keep = Annotated[
 ]
 Floor = Annotated[
     float | None,
-    Option("--keep", help="The floor: 0.95 of nDCG@10 or, without labels, 0.5 of the neighbours."),
+    Option(
+        "--keep",
+        help="The floor: by default 0.95 of nDCG@10 or, without labels, the agreement that the "
+        "plan promised (else at least 0.5).",
+    ),
 ]
 Codec = Annotated[
     str | None,
@@ -31,6 +37,10 @@ Codec = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Go on although source and target differ.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def is_qdrant(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://", "qdrant:"))
 
 
 def require_writable(path: Path, start: bytes) -> None:

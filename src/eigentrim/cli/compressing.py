@@ -1,6 +1,7 @@
 """`plan`, `fit` and `migrate`."""
 
-import shlex
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,8 @@ def plan(
 ) -> None:
     """Choose the method, k and codec for a size or a quality."""
     from eigentrim.planning import planner
-    from eigentrim.report import describe_estimate, write_report
+    from eigentrim.report import write_report
+    from eigentrim.report.wording import describe_choice, describe_estimate
 
     if report:
         arg.require_writable(report, b"<!doctype html>")
@@ -43,22 +45,32 @@ def plan(
             **vars(fitting),
             **vars(reading),
         )
-    target = "faiss:compressed" if made.store == "faiss" else f"{source}_small"
-    if made.store == "qdrant" and not source.startswith(("http", "qdrant:")):
-        target = "http://localhost:6333/collections/compressed"
     asked = {**made.asked, "codec": codec}
     words = [word for name, value in asked.items() if value for word in (f"--{name}", str(value))]
     words += groups.flags(labels, fitting, reading, port)
-    command = shlex.join(["eigentrim", "migrate", source, target, *words])
+    words = ["migrate", source, _target_for(source, made.store), *words]
+    command = output.command(*words)
     if report:
         write_report(made, report, command)
     if as_json:
         output.print_json({**made.model_dump(mode="json"), "command": command})
         return
-    print(f"{made.method}, {made.input_dim} -> {made.k} dimensions, as {made.codec.name}.")
+    print(describe_choice(made))
     print(f"Why: {made.reason}")
     output.print_sizes(made.before, made.after, made.count)
-    print(f"{describe_estimate(made)}\n\n{command}")
+    print(describe_estimate(made))
+    if report:
+        print(f"The charts are in {report}.")
+    output.print_next("Nothing was migrated. To do it", *words)
+
+
+def _target_for(source: str, store: str | None = None) -> str:
+    """A likely target, for a command that we suggest."""
+    if store == "faiss" or not (store or arg.is_qdrant(source)):
+        return "faiss:compressed"
+    if arg.is_qdrant(source):
+        return f"{source.rstrip('/')}_small"
+    return "http://localhost:6333/collections/compressed"
 
 
 def fit(
@@ -73,6 +85,7 @@ def fit(
 ) -> None:
     """Fit a transform and save it, for migrate --transform."""
     from eigentrim.fitting.fit import fit as fit_transform
+    from eigentrim.report.wording import describe_projection
 
     arg.require_writable(out, b'{"format": ')
     with output.progress_bars() as progress:
@@ -85,7 +98,14 @@ def fit(
             **vars(reading),
         )
     transform.save(out)
-    output.print_fields(transform.describe(), as_json)
+    if as_json:
+        output.print_json(transform.describe())
+        return
+    print(f"{describe_projection(transform.method, transform.input_dim, transform.k)}.")
+    print(f"Why: {transform.fit.reason}")
+    print(f"Fitted on {transform.fit.sample_size:,} vectors, and saved as {out}.")
+    words = ("migrate", source, _target_for(source), "--transform", out)
+    output.print_next("To compress with it", *words, *groups.flags(reading, port))
 
 
 def migrate(
@@ -118,7 +138,7 @@ def migrate(
     """Compress SOURCE into TARGET. Run it again to resume, or to catch up."""
     from eigentrim.collection import CompressedCollection
 
-    sides = ports.sides(source, target)
+    sides, started = ports.sides(source, target), time.monotonic()
     options: dict[str, Any] = {
         "k": k, "bytes": bytes_, "keep": keep, "transform": transform, "codec": codec, "m": m,
         "nlist": nlist, "nprobe": nprobe, "rescore": rescore, "mirror": mirror, "ray": ray,
@@ -129,20 +149,21 @@ def migrate(
             preview = CompressedCollection.dry_run(*sides, **options)
         else:
             collection = CompressedCollection.migrate(*sides, reconcile=reconcile, **options)
-    if not dry_run:
-        with collection:
-            fields = collection.info()
-        if collection.pass_seconds and "mirrored" in fields and not fields["mirrored"]:
-            fields["pause_seconds"] = round(3 * collection.pass_seconds) + 2
-        output.print_fields(fields, as_json)
-    elif as_json:
-        output.print_json(preview)
-    else:
-        print(f"Would {'continue' if preview.resumes else 'create'}: {'; '.join(preview.creates)}.")
-        sizes = f"{preview.input_dim} -> {preview.k} dimensions"
-        print(f"{preview.count:,} vectors, {sizes}, as {preview.codec.name}.")
-        print(f"Method: {preview.reason}")
-        output.print_sizes(preview.before, preview.after, preview.count)
-        print(
-            f"Estimated time: about {preview.seconds:,.0f} s, before indexing. Nothing was written."
-        )
+    if dry_run:
+        (output.print_json if as_json else output.print_preview)(preview)
+        return
+    with collection:
+        info = collection.info()
+    if collection.pass_seconds and "mirrored" in info and not info["mirrored"]:
+        info["pause_seconds"] = round(3 * collection.pass_seconds) + 2
+    if as_json:
+        output.print_json(info)
+        return
+    print(f"Compressed {source} into {target} in {time.monotonic() - started:,.1f} s.")
+    output.print_collection(info)
+    if "pause_seconds" in info:
+        print(f"For a cut-over, pause the writers for about {info['pause_seconds']:,} s.")
+    again = [*groups.flags(labels, ports), *groups.flags(replace(reading, metric=None))]
+    output.print_next(
+        "The source is untouched. To check the result", "verify", source, target, *again
+    )

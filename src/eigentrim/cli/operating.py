@@ -40,6 +40,25 @@ def verify(
     with _opened(compressed, ray, **vars(reading)) as (docs, how):
         result = docs.verify(original, queries=asked, keep=keep, **how)
     (output.print_json if as_json else output.print_verification)(result)
+    if not as_json and result.ok and arg.is_qdrant(target):
+        words = [
+            "cutover",
+            source,
+            target,
+            "--alias",
+            "NAME",
+            *groups.flags(labels, reading, ports),
+        ]
+        words += [] if keep is None else ["--keep", str(keep)]
+        output.print_next("To point the name that applications use at it", *words)
+    elif not as_json and result.ok:
+        queries = groups.flags(groups.Queries(labels.queries, labels.query_ids, labels.embed))
+        output.print_next("To search it", "search", target, *queries or ["--queries", "FILE"])
+    elif not as_json and any(result.counts.values()):
+        print("\nTo catch up with the source, run the same migrate command again.")
+    elif not as_json and result.quality and result.quality.failures():
+        words = ["plan", source, *groups.flags(labels, reading, groups.Port(ports.grpc_port))]
+        output.print_next("To find a size that keeps more", *words)
     raise Exit(0 if result.ok else 1)
 
 
@@ -63,6 +82,7 @@ def cutover(
     original, compressed = ports.sides(source, target)
     with _opened(compressed, ray, **vars(reading)) as (docs, how):
         result = docs.cutover(original, alias, queries=asked, keep=keep, replaces=replaces, **how)
+        mirrored = docs.info().get("mirrored")
     if as_json:
         output.print_json(
             {"alias": alias, "verification": result and result.model_dump(mode="json")}
@@ -71,6 +91,17 @@ def cutover(
     if result:
         output.print_verification(result)
     print(f"The alias {alias!r} points at the compressed collection. The source is untouched.")
+    if mirrored:
+        output.print_next(
+            "To end mirroring, once you are content", "finalise", target, *_port(ports)
+        )
+    words = ["rollback", target, "--source", source, *groups.flags(reading, ports)]
+    output.print_next("To go back", *words)
+
+
+def _port(ports: groups.Ports) -> list[str]:
+    own = ports.target_grpc_port
+    return groups.flags(groups.Port(ports.grpc_port if own is None else own))
 
 
 def rollback(
@@ -95,6 +126,7 @@ def rollback(
             if back
             else "The alias is removed; use the source."
         )
+        print("The compressed collection is kept; cutover would switch to it again.")
 
 
 def finalise(
@@ -111,4 +143,4 @@ def finalise(
     if as_json:
         output.print_json({"mirrored": False})
     else:
-        print("Mirroring has ended. Both collections are kept.")
+        print("Mirroring has ended. Both collections are kept; delete the source when you choose.")

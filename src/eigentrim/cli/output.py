@@ -1,5 +1,6 @@
 """Progress bars on stderr; tables and JSON on stdout."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -8,8 +9,16 @@ from eigentrim.progress import Progress
 
 if TYPE_CHECKING:
     from eigentrim.evaluation.quality import Evaluation
+    from eigentrim.migration.preview import Preview
     from eigentrim.migration.verifying import Verification
     from eigentrim.stores.codecs import Footprint
+
+_PHASES = {
+    "copying": "unfinished; run migrate again",
+    "ready": "ready",
+    "switching": "in the middle of a cut-over; run cutover again",
+    "live": "live, behind its alias",
+}
 
 
 @contextmanager
@@ -50,14 +59,42 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
-def print_fields(fields: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(fields)
-        return
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            value = ", ".join(f"{key} {member:,.0f}" for key, member in value.items() if member)
-        print(f"{name:<18}{value:.4f}" if isinstance(value, float) else f"{name:<18}{value}")
+def print_next(purpose: str, *words: object) -> None:
+    print(f"\n{purpose}:\n  {command(*words)}")
+
+
+def command(*words: object) -> str:
+    return shlex.join(["eigentrim", *map(str, words)])
+
+
+def print_collection(info: dict[str, Any]) -> None:
+    """What `CompressedCollection.info` holds, for a person."""
+    from rich.filesize import decimal
+
+    from eigentrim.report.wording import describe_codec, describe_projection
+
+    count, size, full = info["count"], info["footprint"], 4 * info["input_dim"]
+    ram, disk = (decimal(int(count * size[part]) + size["fixed"]) for part in ("ram", "disk"))
+    codec = describe_codec(info["codec"], info.get("nlist"), info.get("nprobe"))
+    rescored = "; the best hits are rescored" if info.get("rescore") else ""
+    code = info["bytes_per_vector"]
+    saved = f": {full / code:,.1f} times smaller" if code < full else ""
+    lines = {
+        "points": f"{count:,}, compared by {info['metric']}",
+        "method": describe_projection(info["method"], info["input_dim"], info["k"]),
+        "why": info["reason"],
+        "stored as": codec + rescored,
+        "a vector": f"{code:,} bytes, against {full:,} at full size as float32{saved}",
+        "in all": f"{ram} of RAM and {disk} of disk, without payloads",
+        "folder": "folder_bytes" in info and f"{decimal(info['folder_bytes'])}, with payloads",
+        "index file": info.get("index_file"),
+        "vector name": info.get("stored_vector"),
+        "state": _PHASES.get(info["phase"], info["phase"])
+        + "; mirrored" * bool(info.get("mirrored")),
+    }
+    for name, value in lines.items():
+        if value:
+            print(f"  {name:<13}{value}")
 
 
 def print_sizes(before: "Footprint", after: "Footprint", count: int) -> None:
@@ -76,23 +113,39 @@ def print_sizes(before: "Footprint", after: "Footprint", count: int) -> None:
     )
 
 
+def print_preview(preview: "Preview") -> None:
+    from eigentrim.report.wording import describe_codec, describe_projection
+
+    codec = describe_codec(preview.codec.name, preview.codec.nlist, preview.codec.nprobe)
+    projection = describe_projection(preview.method, preview.input_dim, preview.k)
+    print(f"Would {'continue' if preview.resumes else 'create'}: {'; '.join(preview.creates)}.")
+    print(f"{preview.count:,} vectors. {projection}, stored as {codec}.")
+    print(f"Why: {preview.reason}")
+    print_sizes(preview.before, preview.after, preview.count)
+    print(f"It would take about {max(1, preview.seconds):,.0f} s, before indexing.")
+    print("Nothing was written. To migrate, run the same command without --dry-run.")
+
+
 def print_evaluation(evaluation: "Evaluation") -> None:
     def cell(value: float | None) -> str:
-        return "" if value is None else f"{value:.4f}"
+        return "" if value is None else "<0.0001" if 0 < value < 1e-4 else f"{value:.4f}"
 
     if evaluation.metrics:
-        print_table(
-            (
-                f"{evaluation.labelled_queries:,} queries",
-                "compressed",
-                "uncompressed",
-                "p (paired t)",
-            ),
-            (
-                (name, cell(measure.compressed), cell(measure.uncompressed), cell(measure.p_value))
-                for name, measure in evaluation.metrics.items()
-            ),
+        paired = any(m.uncompressed is not None for m in evaluation.metrics.values())
+        header = (
+            f"{evaluation.labelled_queries:,} queries",
+            "compressed",
+            "uncompressed",
+            "p (paired t)",
         )
+        rows = (
+            (
+                name.replace("ndcg", "nDCG").replace("mrr", "MRR"),
+                *map(cell, (m.compressed, m.uncompressed, m.p_value)),
+            )
+            for name, m in evaluation.metrics.items()
+        )
+        print_table(header[: 4 if paired else 2], (row[: 4 if paired else 2] for row in rows))
     if evaluation.agreement is not None:
         print(
             f"Neighbour agreement: {evaluation.agreement:.3f} of the original top ten is found, "
@@ -105,6 +158,16 @@ def print_verification(verification: "Verification") -> None:
         print_evaluation(quality.evaluation)
         if quality.filtered_agreement is not None:
             print(f"Under the filter {quality.filter}: {quality.filtered_agreement:.3f}.")
+        if tenant := quality.worst_tenant:
+            print(
+                f"Worst tenant, {tenant.filter}: {tenant.agreement:.3f} (floor {tenant.floor:g})."
+            )
+        if quality.left_out:
+            print(f"Left out {quality.left_out:,} queries that the transform learned from.")
+        what = "nDCG@10" if quality.measure == "ndcg@10" else "top ten"
+        kept = f"The target keeps {quality.kept:.3f} of the source's {what}"
+        if quality.kept >= quality.floor:  # otherwise a failure says it
+            print(f"{kept}; the floor is {quality.floor:g}.")
     for failure in verification.failures:
         print(f"FAILED: {failure}")
     if verification.ok:

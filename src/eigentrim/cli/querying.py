@@ -22,10 +22,11 @@ def demo() -> None:
         ("", "method", "dimensions", "bytes a vector", "nDCG@10"),
         ((r.store, r.method, str(r.k), f"{r.bytes:,}", f"{r.ndcg:.3f}") for r in result.rows),
     )
-    print(f'Searching FAISS for "{result.query}":')
+    print(f'Searching {result.rows[-1].store.split()[1]} for "{result.query}":')
     for hit in result.hits:
         print(f"  {hit.score:.2f}  {hit.payload['title']}: {hit.payload['text']}")
     print("\nWordNet 3.0 Copyright 2006 by Princeton University. All rights reserved.")
+    output.print_next("To try your own vectors", "plan", "SOURCE")
 
 
 def search(
@@ -33,15 +34,25 @@ def search(
     *,
     queries: groups.Queries,
     limit: Annotated[int, Option(help="Hits for each query.")] = 10,
+    where: Annotated[
+        str | None, Option("--filter", metavar="JSON", help="A Qdrant filter, on either store.")
+    ] = None,
     port: groups.Port,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with payloads.")] = False,
 ) -> None:
     """Search with original queries, and print a TREC run."""
     from eigentrim import CompressedCollection
+    from eigentrim.readers.tables.objects import parse_json
 
-    asked = queries.required()
+    asked, condition = queries.required(), where and parse_json(where, "--filter")
     with CompressedCollection.open(port.of(target)) as collection:
-        found = dict(zip(asked.ids, collection.search(asked.vectors, limit), strict=True))
+        found = dict(
+            zip(
+                asked.ids,
+                collection.search(asked.vectors, limit, filter=condition or None),
+                strict=True,
+            )
+        )
     if as_json:
         output.print_json({query: [hit._asdict() for hit in hits] for query, hits in found.items()})
         return
@@ -76,6 +87,18 @@ def evaluate(
     with CompressedCollection.open(compressed) as collection, output.progress_bars() as progress:
         result = collection.evaluate(asked, original, progress=progress, **vars(reading))
     (output.print_json if as_json else output.print_evaluation)(result)
+    if as_json:
+        return
+    if source is None:
+        words = ["evaluate", target, "--source", "SOURCE", *groups.flags(labels, reading, ports)]
+        output.print_next("To set this beside the uncompressed vectors", *words)
+        return
+    if (ndcg := result.metrics.get("ndcg@10")) and ndcg.uncompressed:
+        print(
+            f"The target keeps {ndcg.compressed / ndcg.uncompressed:.3f} of the source's nDCG@10."
+        )
+    words = ["verify", source, target, *groups.flags(labels, reading, ports)]
+    output.print_next("To compare every point as well", *words)
 
 
 def info(target: arg.Target, port: groups.Port, as_json: arg.Json = False) -> None:
@@ -83,4 +106,4 @@ def info(target: arg.Target, port: groups.Port, as_json: arg.Json = False) -> No
     from eigentrim.collection import CompressedCollection
 
     with CompressedCollection.open(port.of(target)) as collection:
-        output.print_fields(collection.info(), as_json)
+        (output.print_json if as_json else output.print_collection)(collection.info())

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from importlib.resources import files
+from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -74,7 +75,8 @@ def run(progress: Progress) -> Result:
             rows.append(Row(store, transform.method, transform.k, size, measure.compressed))
             return list(docs.search(sample.test.vectors[0], limit=3))
 
-    compress("after: Qdrant", (client, "wordnet_small"), 128, "flat")
-    with TemporaryDirectory() as folder:
-        hits = compress("after: FAISS OPQ", f"faiss:{folder}", 256, "opq", m=32)
+    hits = compress("after: Qdrant", (client, "wordnet_small"), 128, "flat")
+    if find_spec("faiss"):
+        with TemporaryDirectory() as folder:
+            hits = compress("after: FAISS OPQ", f"faiss:{folder}", 256, "opq", m=32)
     return Result(count, len(sample.test), rows, sample.test_texts[0], hits)

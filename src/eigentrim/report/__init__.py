@@ -1,41 +1,25 @@
 """A plan as one self-contained HTML page."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
 from eigentrim.disk import replace_text
-from eigentrim.evaluation.significance import FRESH_QUERIES
-from eigentrim.planning.plan import Plan
 from eigentrim.report.charts import Axis, Series, chart
+from eigentrim.report.wording import describe_choice, describe_estimate
+
+if TYPE_CHECKING:
+    from eigentrim.planning.plan import Plan
 
 _PEERS = ("quantisation alone", "prefix")
 
 
-def describe_estimate(plan: Plan) -> str:
-    if (estimate := plan.estimate) is None:
-        return "There are too few distinct queries to estimate quality."
-    score, kept = estimate.score, estimate.kept
-    basis = (
-        f"Ranges are 95%, for a fresh set of {FRESH_QUERIES} queries, from {estimate.queries:,} "
-        "that took no part in fitting or choosing."
-    )
-    if plan.measure == "agreement":
-        return (
-            f"Neighbour agreement {score.value:.3f} ({score.low:.3f} to {score.high:.3f}). "
-            f"Agreement is not relevance; labels would measure that. {basis}"
-        )
-    return (
-        f"nDCG@10 {score.value:.3f} ({score.low:.3f} to {score.high:.3f}) against "
-        f"{estimate.uncompressed:.3f} uncompressed, which keeps {kept.value:.1%} "
-        f"({kept.low:.1%} to {kept.high:.1%}). {basis}"
-    )
-
-
-def write_report(plan: Plan, path: str | Path, command: str = "") -> None:
+def write_report(plan: "Plan", path: str | Path, command: str = "") -> None:
     """Plan with `curve=True` to have other sizes and the peers on the chart."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     pages = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
     )
@@ -44,6 +28,7 @@ def write_report(plan: Plan, path: str | Path, command: str = "") -> None:
         plan=plan,
         command=command,
         measure=measure,
+        choice=describe_choice(plan),
         estimate=describe_estimate(plan),
         total=lambda size, each: decimal(int(plan.count * each) + size.fixed),
         quality=_quality(plan, measure),
@@ -53,7 +38,7 @@ def write_report(plan: Plan, path: str | Path, command: str = "") -> None:
     replace_text(Path(path), page)
 
 
-def _quality(plan: Plan, measure: str) -> str:
+def _quality(plan: "Plan", measure: str) -> str:
     best: dict[str, dict[float, float]] = {"eigentrim": {}, **{peer: {} for peer in _PEERS}}
     for tried in sorted(plan.tried, key=lambda tried: (tried.bytes, tried.score)):
         best[tried.method if tried.method in _PEERS else "eigentrim"][tried.bytes] = tried.score
@@ -64,7 +49,7 @@ def _quality(plan: Plan, measure: str) -> str:
     )
 
 
-def _spectrum(plan: Plan) -> str:
+def _spectrum(plan: "Plan") -> str:
     evidence = plan.fitted.evidence
     values = evidence.eigenvalues[evidence.eigenvalues > 1e-5 * evidence.eigenvalues[0]]
     ranks = np.arange(1, len(values) + 1)
@@ -78,7 +63,7 @@ def _spectrum(plan: Plan) -> str:
     )
 
 
-def _rrc(plan: Plan) -> tuple[str, str, float] | None:
+def _rrc(plan: "Plan") -> tuple[str, str, float] | None:
     evidence = plan.fitted.evidence
     if (found := evidence.residuals) is None or len(at := np.flatnonzero(found.evidence)) < 2:
         return None

@@ -7,6 +7,8 @@ from html import escape
 
 WIDTH, HEIGHT = 640, 340
 _LEFT, _RIGHT, _TOP, _BOTTOM = 68, 620, 40, 290
+_LETTER = 7.5
+"""A generous width for one character."""
 _COLOURS = ("#0b63c5", "#c25e00", "#6b7280", "#1a7f4b", "#8b46b5", "#b42318")
 
 
@@ -32,19 +34,21 @@ def chart(series: Sequence[Series], x_axis: Axis, y_axis: Axis) -> str:
     x_of, x_ticks = _scale([x for one, _ in shown for x in one.x], x_axis, _LEFT, _RIGHT)
     y_of, y_ticks = _scale([y for one, _ in shown for y in one.y], y_axis, _BOTTOM, _TOP)
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#fff"/>']
-    for tick in y_ticks:
+    x_ticks = _apart(x_ticks, x_of, lambda tick: _LETTER * len(_number(tick)) + 10)
+    for tick in _apart(y_ticks, y_of, lambda _: 18):
         parts += [
             _line(_LEFT, y_of(tick), _RIGHT, y_of(tick)),
-            _text(_LEFT - 8, y_of(tick) + 4, f"{tick:g}", "end"),
+            _text(_LEFT - 8, y_of(tick) + 4, _number(tick), "end"),
         ]
-    parts += [_text(x_of(tick), _BOTTOM + 18, f"{tick:g}") for tick in x_ticks]
+    parts += [_text(x_of(tick), _BOTTOM + 18, _number(tick)) for tick in x_ticks]
     parts.append(_text((_LEFT + _RIGHT) / 2, HEIGHT - 10, x_axis.title))
     parts.append(f'<g transform="rotate(-90)">{_text(-(_TOP + _BOTTOM) / 2, 14, y_axis.title)}</g>')
     if x_axis.mark:
         x = x_of(x_axis.mark[0])
+        late = x + 6 + _LETTER * len(x_axis.mark[1]) > _RIGHT
         parts += [
             _line(x, _TOP, x, _BOTTOM, dashed=True),
-            _text(x + 6, _BOTTOM - 6, x_axis.mark[1], "start"),
+            _text(x + (-6 if late else 6), _BOTTOM - 6, x_axis.mark[1], "end" if late else "start"),
         ]
     if y_axis.mark:
         y = y_of(y_axis.mark[0])
@@ -70,7 +74,7 @@ def chart(series: Sequence[Series], x_axis: Axis, y_axis: Axis) -> str:
             f'<circle cx="{legend}" cy="16" r="5" fill="{colour}"/>'
             + _text(legend + 10, 20, one.name, "start")
         )
-        legend += 34 + 6.8 * len(one.name)
+        legend += 34 + _LETTER * len(one.name)
     label = escape(f"{y_axis.title} against {x_axis.title}")
     return (
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}" '
@@ -103,6 +107,21 @@ def _scale(
         lambda value: start + (warp(value) - low) / (high - low) * (end - start),
         [tick for tick in ticks if low <= warp(tick) <= high],
     )
+
+
+def _apart(
+    ticks: list[float], pixel: Callable[[float], float], room: Callable[[float], float]
+) -> list[float]:
+    """Those of the ticks whose labels do not touch the one before."""
+    kept = ticks[:1]
+    for tick in ticks[1:]:
+        if abs(pixel(tick) - pixel(kept[-1])) >= (room(tick) + room(kept[-1])) / 2:
+            kept.append(tick)
+    return kept
+
+
+def _number(tick: float) -> str:
+    return f"{tick:,.0f}" if abs(tick) >= 1000 else f"{tick:g}"
 
 
 def _line(x1: float, y1: float, x2: float, y2: float, dashed: bool = False) -> str:
