@@ -18,6 +18,7 @@ from eigentrim.stores.codecs import Codec, Codecs
 
 _ALONE = Recipe("none")
 _LARGE_DIM = 1024
+_USUAL_K = 256
 _AGREEMENT_BIAS = 0.05
 """Agreement may favour one setting over another by this share, with no gain in relevance."""
 _SLOW = 0.1
@@ -40,9 +41,8 @@ class Budgets:
         plain = plain_recipe(self._request, self._validation.fitter)[0]
         most = self._validation.fitter.most_k(plain)
         first = self._options(plain, self._request.bytes)[:1] if self._request.bytes else []
-        return choose_recipe(
-            self._request, first[0].k if first else max(1, most // 2), self._validation
-        )
+        k = first[0].k if first else max(1, min(most // 2, _USUAL_K))
+        return choose_recipe(self._request, k, self._validation)
 
     def for_bytes(self, budget: int) -> Candidate:
         validation, workload = self._validation, self._validation.workload

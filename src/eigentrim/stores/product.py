@@ -11,6 +11,7 @@ from eigentrim.spectral.rotation import balanced_rotation, procrustes
 
 _ROTATION_ROWS = 16_384
 _ROTATION_STEPS = 10
+_WIDE = 512
 _CODEBOOK_ROWS = 50_000
 _CODEBOOK_STEPS = 4
 _ROWS_PER_LIST = 64
@@ -33,8 +34,8 @@ def train_product(
     """OPQ (Ge et al. 2013) on the residuals of the coarse quantiser, which is what gets encoded.
 
     Starting from a rotation that balances the subspaces' variance, ten steps reach a lower error
-    than a random start does. `nlist` may be 0, for no coarse quantiser. FastScan skips the
-    `residual` step, so that one look-up table serves every list.
+    than a random start does. `nlist` may be 0, for no coarse quantiser. FastScan under L2 skips
+    the `residual` step, so that one look-up table serves every list.
     """
     rng = np.random.default_rng(0)
     k = documents.shape[1]
@@ -53,9 +54,9 @@ def train_product(
     few = rows[:_ROTATION_ROWS]
     rotation = balanced_rotation(few, m) if rotate else np.eye(padded, dtype=np.float32)
     codebook: Floats = (few[: 2**bits] @ rotation).reshape(2**bits, m, -1).transpose(1, 0, 2)
-    for _ in range(_ROTATION_STEPS):
+    for step in range(_ROTATION_STEPS):
         codebook, codes = _lloyd_step(few @ rotation, codebook)
-        if rotate:
+        if rotate and (padded <= _WIDE or step % 3 == 2):  # its cost grows as k³
             rotation = procrustes(few, decode(codes, codebook))
     rows = rows @ rotation
     for _ in range(_CODEBOOK_STEPS):

@@ -56,7 +56,7 @@ def cost(codec: Codec, k: int, count: int) -> float:
     bits, nlist = PRODUCT_BITS[codec.name], lists(codec, count)
     each = _PRODUCT_LIST[bits] + _PRODUCT_BYTE[bits] * code_bytes(codec, k) * count / nlist
     probes = min(nlist, codec.nprobe or math.ceil(_USUAL_PROBES * nlist))
-    return _CALL + _CENTROID_VALUE * k * (nlist + 2**bits) + probes * each
+    return _CALL + _CENTROID_VALUE * k * (nlist + (1 << bits)) + probes * each
 
 
 def price(codec: Codec, k: int, count: int) -> float:
