@@ -39,6 +39,13 @@ function project(query) {
   return transform.normalise ? unit(y) : y;
 }
 
-const using = `eigentrim-${header.fingerprint}${header.codec.rescore ? "-r" : ""}`;
-const { points } = await call("/points/query", { query: project(JSON.parse(queryText)), using });
+// The settings that the proxy and the Python client would send; see docs/formats.md.
+const { codec } = header, limit = 10;
+const usual = { product64: 8, product32: 4, binary: 4, turbo1: 4, product16: 2, turbo2: 2, turbo4: 2 };
+const oversampling = (codec.oversampling ?? usual[codec.name] ?? 0) * (limit + 15) / limit;
+const params = { hnsw_ef: (codec.beam ?? 190) + limit };
+if (oversampling) params.quantization = { rescore: true, oversampling };
+
+const using = `eigentrim-${header.fingerprint}${codec.rescore ? "-r" : ""}`;
+const { points } = await call("/points/query", { query: project(JSON.parse(queryText)), using, limit, params });
 console.log(JSON.stringify(points.map(({ id, score }) => ({ id, score }))));

@@ -17,6 +17,7 @@ from hypothesis import settings
 from qdrant_client import QdrantClient
 
 from eigentrim.cli import main
+from tests.proxy.running import Proxy
 from tests.support.servers import Process, any_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,6 +28,12 @@ settings.load_profile("seeded")
 def server(tmp_path_factory):
     with any_server(tmp_path_factory.mktemp("qdrant")) as found:
         yield found
+
+
+@pytest.fixture(scope="session")
+def proxy(server):
+    with Proxy(server) as running:
+        yield running
 
 
 @pytest.fixture

@@ -128,7 +128,7 @@ def read_recording(path: str | Path, name: str | None = None) -> tuple[Floats, l
         names = sorted({row[0] for row in rows})
         if (name is None and len(names) != 1) or (name is not None and name not in names):
             raise InputError(
-                f"{path} holds queries of the vectors: {some(names) or 'none'}; choose with --vector"
+                f"{path} has queries for the vectors {some(names) or 'none'}; choose with --vector"
             )
         rows = [row for row in rows if name in (None, row[0])]
         size = Counter(len(row[1]) for row in rows).most_common(1)[0][0]  # an encoder may change

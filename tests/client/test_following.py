@@ -15,7 +15,6 @@ from eigentrim import (
     CompressedCollection,
     CompressedQdrantClient,
     InputError,
-    UntranslatableError,
 )
 from tests.support.data import dump, embeddings, fill, matching, point_alias
 
@@ -28,10 +27,10 @@ def point(point_id, row, **payload):
 
 
 @pytest.fixture
-def app(qdrant):
-    fill(qdrant.client, qdrant.name("docs"), DOCS)
-    point_alias(qdrant.client, qdrant.name("app"), qdrant.name("docs"))
-    return qdrant.name("app")
+def app(front):
+    fill(front.client, front.name("docs"), DOCS)
+    point_alias(front.client, front.name("app"), front.name("docs"))
+    return front.name("app")
 
 
 def finds(client, app, row):
@@ -65,39 +64,44 @@ FIRST_CALLS = {
     ),
     "filtered delete": lambda c, app: c.delete(app, WITHOUT) and c.count(app).count == 300,
     "batch": batch_applied_once,
+    "matrix": lambda c, app: c.search_matrix_pairs(app, sample=5, limit=1).pairs,
 }
 
 
-@pytest.mark.parametrize("first_call", FIRST_CALLS)
-def test_no_call_uses_a_stale_transform(qdrant, app, first_call):
+def test_no_call_uses_a_stale_transform(front, app):
+    client, originals = front.app, dump(front.client, front.name("docs"))
     one, two = (
-        CompressedCollection.migrate(qdrant.at("docs"), qdrant.at(method), k=32, method=method)
+        CompressedCollection.migrate(front.at("docs"), front.at(method), k=32, method=method)
         for method in ("pca", "spectemp")
     )
     assert one.transform.fingerprint != two.transform.fingerprint
-    client = CompressedQdrantClient(qdrant.client)
-    for collection in ("pca", "spectemp", "docs"):
-        client.query_points(app, DOCS[0])
-        client.set_payload(app, {"warm": True}, [0])
-        point_alias(qdrant.client, app, qdrant.name(collection))
-        assert FIRST_CALLS[first_call](client, app), collection
+    for name, first_call in FIRST_CALLS.items():
+        for collection in ("pca", "spectemp", "docs"):
+            client.query_points(app, DOCS[0])
+            client.set_payload(app, {"warm": True}, [0])
+            point_alias(front.client, app, front.name(collection))
+            assert first_call(client, app), (name, collection)
+            front.client.delete(app, [500, 501, 502, 503])
+            front.client.overwrite_payload(app, originals[3].payload, [3])
 
 
-def test_an_upload_follows_a_cutover_halfway(qdrant, app):
-    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32)
+@pytest.mark.parametrize("front", ["embedded", "sync"], indirect=True)
+def test_an_upload_follows_a_cutover_halfway(front, app):
+    docs = CompressedCollection.migrate(front.at("docs"), front.at("small"), k=32)
 
     def points():
         for n in range(20):
             if n == 10:
-                docs.cutover(qdrant.at("docs"), app)
+                docs.cutover(front.at("docs"), app)
             yield point(1000 + n, n)
 
-    CompressedQdrantClient(qdrant.client).upload_points(app, points(), batch_size=5, wait=True)
+    front.app.upload_points(app, points(), batch_size=5, wait=True)
     assert len(docs) == 320
 
 
-def test_uploads_behind_an_alias_take_what_the_plain_client_takes(qdrant, app):
-    client = CompressedQdrantClient(qdrant.client)
+@pytest.mark.parametrize("front", ["embedded", "sync"], indirect=True)
+def test_uploads_behind_an_alias_take_what_the_plain_client_takes(front, app):
+    client = front.app
     client.upload_points(app, client.scroll(app, with_vectors=True)[0], wait=True)
     client.upload_collection(app, FRESH[:3], ids=range(400, 500), wait=True)
     assert client.count(app).count == 303
@@ -114,12 +118,12 @@ def test_an_upload_waits_out_a_rate_limit(server, names):
     assert client.count(names("app")).count == 426
 
 
-def test_a_reader_follows_its_alias_to_another_dimension(qdrant, app):
-    CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=32)
-    fill(qdrant.client, qdrant.name("wider"), embeddings(20, 64))
-    client = CompressedQdrantClient(qdrant.client)
+def test_a_reader_follows_its_alias_to_another_dimension(front, app):
+    CompressedCollection.migrate(front.at("docs"), front.at("small"), k=32)
+    fill(front.client, front.name("wider"), embeddings(20, 64))
+    client = front.app
     for name, query in (("small", DOCS[4]), ("wider", embeddings(20, 64)[4])):
-        point_alias(qdrant.client, app, qdrant.name(name))
+        point_alias(front.client, app, front.name(name))
         assert client.query_points(app, query).points[0].id == 4
 
 
@@ -146,9 +150,9 @@ def test_a_batch_for_a_collection_that_was_made_again_is_never_dropped(server, n
     assert client.retrieve(name, [900])
 
 
-def test_mirrored_writes_reach_both_sides_until_finalised(qdrant, app):
-    client, source = CompressedQdrantClient(qdrant.client), qdrant.at("docs")
-    docs = CompressedCollection.migrate(source, qdrant.at("small"), k=32, mirror=True)
+def test_mirrored_writes_reach_both_sides_until_finalised(front, app):
+    client, source = front.app, front.at("docs")
+    docs = CompressedCollection.migrate(source, front.at("small"), k=32, mirror=True)
 
     def write(n):
         client.upsert(app, [point(600 + n, n, group=9)], wait=False)
@@ -164,12 +168,12 @@ def test_mirrored_writes_reach_both_sides_until_finalised(qdrant, app):
     write(1)
     read = client.retrieve(app, [8], with_vectors=True)[0]
     client.upsert(app, [models.PointStruct(id=8, vector=read.vector, payload={"edited": True})])
-    original = qdrant.client.retrieve(source[1], [8], with_vectors=True)[0]
+    original = front.client.retrieve(source[1], [8], with_vectors=True)[0]
     assert (original.vector, original.payload) == (
         pytest.approx(DOCS[8], abs=1e-6),
         {"edited": True},
     )
-    with pytest.raises(UntranslatableError, match="cannot be written to the source"):
+    with pytest.raises(front.refused, match="cannot be written to the source"):
         client.upsert(app, [models.PointStruct(id=9, vector=read.vector)])
     with pytest.raises(InputError, match="mirrors its source"):
         docs.delete([1])
@@ -178,7 +182,7 @@ def test_mirrored_writes_reach_both_sides_until_finalised(qdrant, app):
     docs.cutover(source, app)
     docs.finalise()
     client.upsert(app, [point(999, 99)])
-    assert (finds(client, app, 99), qdrant.client.retrieve(source[1], [999])) == (999, [])
+    assert (finds(client, app, 99), front.client.retrieve(source[1], [999])) == (999, [])
     with pytest.raises(CheckFailed, match="999"):
         docs.rollback()
 

@@ -5,12 +5,12 @@ import typing
 import numpy as np
 import pytest
 from qdrant_client import AsyncQdrantClient, QdrantClient, grpc, models
+from qdrant_client.http.exceptions import UnexpectedResponse
 
 from eigentrim import (
     AsyncCompressedQdrantClient,
     CompressedCollection,
     CompressedQdrantClient,
-    InputError,
     UntranslatableError,
 )
 from eigentrim.client import surface
@@ -22,12 +22,14 @@ from tests.support.proxies import rest_proxy
 DOCS = embeddings(800)
 QUERIES = unit(near(DOCS[:400], 0.1) + 0.05)
 
+in_python = pytest.mark.parametrize("front", ["embedded"], indirect=True)
+
 
 @pytest.fixture
-def app(qdrant):
-    fill(qdrant.client, qdrant.name("docs"), DOCS)
-    CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=16, queries=QUERIES[:300])
-    return CompressedQdrantClient(qdrant.client), qdrant.name("small")
+def app(front):
+    fill(front.client, front.name("docs"), DOCS)
+    CompressedCollection.migrate(front.at("docs"), front.at("small"), k=16, queries=QUERIES[:300])
+    return front.app, front.name("small")
 
 
 @pytest.mark.parametrize("client", [QdrantClient, AsyncQdrantClient])
@@ -58,17 +60,17 @@ def test_signatures_are_the_clients_own():
             assert inspect.iscoroutinefunction(ours) == inspect.iscoroutinefunction(theirs)
 
 
-def test_reading_and_writing_back_changes_nothing(qdrant, app):
+def test_reading_and_writing_back_changes_nothing(front, app):
     client, name = app
-    before = dump(qdrant.client, name)
+    before = dump(front.client, name)
     for _ in range(3):
-        read = client.retrieve(name, range(50), with_vectors=True)
+        read = client.retrieve(name, list(range(50)), with_vectors=True)
         client.upsert(
             name,
             [models.PointStruct(id=p.id, vector=unit(np.array(p.vector)).tolist()) for p in read],
         )
     assert len(read[0].vector) == 48
-    for point_id, point in dump(qdrant.client, name).items():
+    for point_id, point in dump(front.client, name).items():
         np.testing.assert_allclose(
             *(list(p.vector.values()) for p in (point, before[point_id])), atol=1e-5
         )
@@ -83,7 +85,7 @@ def test_a_vector_that_was_read_back_ranks_as_its_id_does(app):
     assert [p.id for p in by_vector] == [7, *(p.id for p in by_id)]
 
 
-def test_a_threshold_passes_about_as_many_hits(qdrant, app):
+def test_a_threshold_passes_about_as_many_hits(front, app):
     client, name = app
 
     def hits(through, collection):
@@ -97,17 +99,17 @@ def test_a_threshold_passes_about_as_many_hits(qdrant, app):
             for p in reply.points
         ]
 
-    original, mapped = hits(qdrant.client, qdrant.name("docs")), hits(client, name)
+    original, mapped = hits(front.client, front.name("docs")), hits(client, name)
     assert len(mapped) == pytest.approx(len(original), rel=0.2)
     assert min(mapped) >= 0.6 - 1e-5
-    native = hits(CompressedQdrantClient(qdrant.client, scores="native"), name)
+    native = hits(CompressedQdrantClient(front.client, scores="native"), name)
     assert len(native) != pytest.approx(len(original), rel=0.2)
 
 
-def test_rescoring_gives_the_original_ranking_and_counts_its_bytes(qdrant, app):
-    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("both"), k=32, rescore=True)
+def test_rescoring_gives_the_original_ranking_and_counts_its_bytes(front, app):
+    docs = CompressedCollection.migrate(front.at("docs"), front.at("both"), k=32, rescore=True)
     assert docs.info()["footprint"]["originals"] == 2 * 48
-    client, name = app[0], qdrant.name("both")
+    client, name = app[0], front.name("both")
     client.upsert(name, [models.PointStruct(id=3, vector=DOCS[3].tolist())])
     for query in near(DOCS[:10]):
         scores = DOCS @ query
@@ -118,20 +120,25 @@ def test_rescoring_gives_the_original_ranking_and_counts_its_bytes(qdrant, app):
     )
 
 
-def test_ids_are_looked_up_across_collections(qdrant, app):
+def test_ids_are_looked_up_across_collections(front, app):
     client, name = app
-    for here, there in ((name, qdrant.name("docs")), (qdrant.name("docs"), name)):
+    for here, there in ((name, front.name("docs")), (front.name("docs"), name)):
         found = client.query_points(here, 5, lookup_from=models.LookupLocation(collection=there))
         assert found.points[0].id == 5
     lookup = models.WithLookup(collection=name, with_vectors=True)
-    groups = client.query_points_groups(qdrant.name("docs"), "group", DOCS[0], with_lookup=lookup)
+    groups = client.query_points_groups(front.name("docs"), "group", DOCS[0], with_lookup=lookup)
     assert {len(group.lookup.vector) for group in groups.groups} == {48}
 
 
-def test_dicts_context_feedback_and_matrices_are_translated(app):
+@in_python
+def test_dicts_serve_for_models(app):
     client, name = app
     client.upsert(name, [{"id": 900, "vector": (-DOCS[0]).tolist(), "payload": {}}])
-    assert client.count(name, {"must_not": [{"has_vector": ""}]}).count == 0
+    assert client.count(name, {"must": [{"has_vector": ""}]}).count == 801
+
+
+def test_context_feedback_and_matrices_are_translated(app):
+    client, name = app
     pair = models.ContextPair(positive=(-DOCS[0]).tolist(), negative=DOCS[0].tolist())
     assert (
         client.query_points(name, models.ContextQuery(context=pair), limit=900).points[-1].id == 0
@@ -152,75 +159,83 @@ def test_dicts_context_feedback_and_matrices_are_translated(app):
     assert np.mean([abs(p.score - DOCS[p.a] @ DOCS[p.b]) for p in pairs]) < 0.08
 
 
-def test_an_example_need_not_have_length_one(qdrant):
-    CompressedCollection.migrate(DOCS, qdrant.at("small"), k=32, metric="dot")
+def test_an_example_need_not_have_length_one(front):
+    CompressedCollection.migrate(DOCS, front.at("small"), k=32, metric="dot")
     liked = models.RecommendQuery(recommend={"positive": [(0.7 * DOCS[5]).tolist()]})
-    found = CompressedQdrantClient(qdrant.client).query_points(qdrant.name("small"), liked)
+    found = front.app.query_points(front.name("small"), liked)
     assert (found.points[0].id, found.points[0].score) == (5, pytest.approx(0.7, abs=0.1))
 
 
-def test_text_is_embedded_by_the_client_and_then_projected(qdrant, app, monkeypatch):
+@in_python
+def test_text_is_embedded_by_the_client_and_then_projected(front, app, monkeypatch):
     def embed(points, is_query, batch_size):
         return [
             p.model_copy(update={"vector": (-DOCS[int(p.vector.text)]).tolist()}) for p in points
         ]
 
-    monkeypatch.setattr(qdrant.client, "_embed_models", embed)
+    monkeypatch.setattr(front.client, "_embed_models", embed)
     client, name = app
     client.upsert(name, [models.PointStruct(id=901, vector=models.Document(text="4", model="any"))])
     assert client.query_points(name, models.Document(text="4", model="any")).points[0].id == 901
-    monkeypatch.setattr(qdrant.client, "cloud_inference", True)
+    monkeypatch.setattr(front.client, "cloud_inference", True)
     with pytest.raises(UntranslatableError, match="Qdrant Cloud"):
         client.query_points(name, models.Document(text="4", model="any"))
 
 
-def test_what_cannot_be_translated_is_named(app):
+def test_what_cannot_be_translated_is_named(front, app):
     client, name = app
     prefetch = models.Prefetch(query=DOCS[0].tolist())
     formula = models.FormulaQuery(formula=models.SumExpression(sum=["$score", "n"]))
     best = models.RecommendQuery(
         recommend=models.RecommendInput(positive=[1], strategy="best_score")
     )
+    stored = CompressedCollection.open(front.at("small")).info()["stored_vector"]
+    with pytest.raises((UntranslatableError, UnexpectedResponse), match="recover_snapshot"):
+        client.recover_snapshot(name, "file:///none")
     for call, message in [
         (lambda: client.query_points(name, formula, prefetch=prefetch), "FormulaQuery"),
         (lambda: client.query_points(name, best, score_threshold=0.5), "score_threshold"),
-        (lambda: client.http, "http"),
-        (lambda: client.grpc_points, "grpc_points"),
-        (lambda: client.recover_snapshot(name, "file:///none"), "recover_snapshot"),
-        (lambda: client.delete_vector_name(name, ""), "delete_vector_name"),
+        (lambda: client.delete_vector_name(name, stored), "delete_vector_name"),
         (lambda: client.update_collection(name, metadata={"eigentrim": None}), "metadata"),
     ]:
-        with pytest.raises(UntranslatableError, match=message):
+        with pytest.raises(front.refused, match=message):
             call()
     by_payload = client.query_points(name, models.FormulaQuery(formula="n"), prefetch=prefetch)
     assert by_payload.points[0].score == by_payload.points[0].payload["n"]
     product = models.MultExpression(mult=[2.0, models.HasVectorCondition(has_vector="")])
     doubled = client.query_points(name, models.FormulaQuery(formula=product), prefetch=prefetch)
     assert doubled.points[0].score == 2
-    with pytest.raises(InputError, match="16 dimensions"):
+    with pytest.raises(front.refused, match="16 dimensions"):
         client.query_points(name, DOCS[0, :16])
 
 
-def test_deleting_and_recreating_empties_it_and_keeps_the_transform(qdrant, app):
+@in_python
+@pytest.mark.parametrize("member", ["http", "grpc_points"])
+def test_the_raw_clients_are_not_offered(front, member):
+    with pytest.raises(UntranslatableError, match=member):
+        getattr(front.app, member)
+
+
+def test_deleting_and_recreating_empties_it_and_keeps_the_transform(front, app):
     client, name = app
     params = models.VectorParams(size=48, distance="Cosine")
     with pytest.raises(Exception, match="already exists"):
         client.create_collection(name, params)
     assert client.delete_collection(name)
-    with pytest.raises(UntranslatableError, match="created again only"):
+    with pytest.raises(front.refused, match="created again only"):
         client.create_collection(name, models.VectorParams(size=5, distance="Cosine"))
     assert client.create_collection(name, params)
     client.upsert(name, [models.PointStruct(id=1, vector=DOCS[1].tolist())])
     assert (
         client.count(name).count,
-        CompressedCollection.open(qdrant.at("small")).transform.k,
+        CompressedCollection.open(front.at("small")).transform.k,
     ) == (1, 16)
 
 
-def test_an_uncompressed_collection_passes_through(qdrant):
-    client, name = CompressedQdrantClient(qdrant.client), qdrant.name("plain")
+def test_an_uncompressed_collection_passes_through(front):
+    client, name = front.app, front.name("plain")
     fill(client, name, DOCS[:20])
-    assert client.query_points(name, DOCS[0]) == qdrant.client.query_points(name, DOCS[0])
+    assert client.query_points(name, DOCS[0]) == front.client.query_points(name, DOCS[0])
     assert client.delete_collection(name)
     assert not client.collection_exists(name)
 

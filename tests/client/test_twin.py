@@ -3,6 +3,7 @@
 import copy
 import inspect
 import random
+from itertools import product
 
 import numpy as np
 import pytest
@@ -205,8 +206,13 @@ async def called(client, method, *args, **kwargs):
 
 
 @pytest.mark.parametrize(("name", "metric"), [("", "cosine"), ("text", "dot"), ("text", "euclid")])
-@pytest.mark.parametrize("kind", ["sync", "async"])
-@pytest.mark.parametrize("protocol", ["embedded", "rest", "grpc"])
+@pytest.mark.parametrize(
+    ("protocol", "kind"),
+    [
+        *product(["embedded", "rest", "grpc"], ["sync", "async"]),
+        *product(["rest", "grpc"], ["proxy"]),
+    ],
+)
 async def test_the_wrapper_answers_as_the_twin_does(
     request, tmp_path, protocol, kind, name, metric
 ):
@@ -226,7 +232,10 @@ async def test_the_wrapper_answers_as_the_twin_does(
     setup.upsert(twin, operations.points(range(COUNT)))
     CompressedCollection.migrate((setup, twin), (setup, small), transform=lossless(metric))
     setup.close()
-    if kind == "sync":
+    if kind == "proxy":
+        client = QdrantClient(**options)
+        wrapper = request.getfixturevalue("proxy").server.client(prefer_grpc=protocol == "grpc")
+    elif kind == "sync":
         wrapper = CompressedQdrantClient(client := QdrantClient(**options))
     else:
         wrapper = AsyncCompressedQdrantClient(client := AsyncQdrantClient(**options))

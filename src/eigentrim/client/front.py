@@ -14,6 +14,7 @@ from eigentrim.errors import UntranslatableError
 from eigentrim.translation.gateway import Gateway
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options
+from eigentrim.translation.upstream import Events
 
 
 class Front:
@@ -24,7 +25,10 @@ class Front:
         self._direct = Direct(client) if finish is None else Direct(client, finish)
         self._client: Any = client if finish is None else bridge.Awaited(client, finish)
         upstream = AsyncClientUpstream if finish is bridge.wait_for else ClientUpstream
-        self._gateway, self._dialect = Gateway(upstream(self._client), options), Models(client)
+        self._gateway, self._dialect = (
+            Gateway(upstream(self._client), options, Events()),
+            Models(client),
+        )
 
     def call(self, method: str, arguments: Arguments) -> Any:
         gateway = self._gateway

@@ -1,6 +1,7 @@
 """Getting a write to every collection that must have it, before it is acknowledged."""
 
 import time
+from collections.abc import Callable
 
 from eigentrim.stores.qdrant import claims, switch
 from eigentrim.stores.qdrant.failures import NotFound, kind_of
@@ -14,10 +15,11 @@ from eigentrim.translation.upstream import Reply, Request, Upstream
 
 
 class Delivery:
-    def __init__(self, upstream: Upstream, routes: Routes) -> None:
-        self._upstream, self._routes = upstream, routes
+    def __init__(
+        self, upstream: Upstream, routes: Routes, mirror_failed: Callable[[], None]
+    ) -> None:
+        self._upstream, self._routes, self._mirror_failed = upstream, routes, mirror_failed
         self._claimed: set[tuple[str, str, bool]] = set()
-        self.mirror_failures = 0
 
     def write(self, request: Request, view: View) -> Reply:
         """Operators wait for the writers' lag after they change an alias. So a write that ends
@@ -83,6 +85,3 @@ class Delivery:
         careful = bool(operation.carries and (not layout.defers if layout else hidden))
         to = route.collection if pinned else name
         return request.send(to, body, request.awaited or careful), route, {route.collection}
-
-    def _mirror_failed(self) -> None:
-        self.mirror_failures += 1

@@ -16,7 +16,7 @@ from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options, QueryRewriter
 from eigentrim.translation.recording import record
 from eigentrim.translation.routes import Routes, View
-from eigentrim.translation.upstream import Reply, Request, Upstream
+from eigentrim.translation.upstream import Events, Reply, Request, Upstream
 
 _ATTEMPTS = 4
 
@@ -24,10 +24,10 @@ _ATTEMPTS = 4
 class Gateway:
     """What it remembers was read with one credential, so it serves that one alone."""
 
-    def __init__(self, upstream: Upstream, options: Options) -> None:
+    def __init__(self, upstream: Upstream, options: Options, events: Events) -> None:
         self._upstream, self._options = upstream, options
-        self.routes = Routes(upstream)
-        self.delivery = Delivery(upstream, self.routes)
+        self.routes = Routes(upstream, events.reloaded)
+        self.delivery = Delivery(upstream, self.routes, events.mirror_failed)
 
     def handle(self, request: Request) -> Reply:
         operation, attempts = OPERATIONS[request.operation], _ATTEMPTS

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from eigentrim.stores.qdrant import layout as names
@@ -44,9 +45,8 @@ class _Aliases:
 class Routes:
     """Entries are replaced whole, so readers need no lock. Callers that miss share one request."""
 
-    def __init__(self, upstream: Upstream) -> None:
-        self._upstream = upstream
-        self.reloads = 0
+    def __init__(self, upstream: Upstream, reloaded: Callable[[], None]) -> None:
+        self._upstream, self._reloaded = upstream, reloaded
         self.forget()
 
     def forget(self) -> None:
@@ -60,7 +60,7 @@ class Routes:
             with self._upstream.alone(name):
                 if (known := self._layouts.get(name)) is None or known[0] < since:
                     asked = time.monotonic()
-                    self.reloads += 1
+                    self._reloaded()
                     try:
                         info = self._upstream.compressed(name)
                     except Exception as error:

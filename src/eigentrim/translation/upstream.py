@@ -3,9 +3,9 @@
 Failures are raised as the front's own exceptions, which `failures.kind_of` can classify.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from qdrant_client import models
 
@@ -14,6 +14,13 @@ from eigentrim.stores.batch import ShardKey
 from eigentrim.stores.qdrant.claims import Asking
 from eigentrim.stores.qdrant.point import Point
 from eigentrim.translation.dialect import Dialect, Node
+
+
+class Events(NamedTuple):
+    """Called as these happen, for a front that counts them."""
+
+    reloaded: Callable[[], None] = lambda: None
+    mirror_failed: Callable[[], None] = lambda: None
 
 
 class Reply(Protocol):

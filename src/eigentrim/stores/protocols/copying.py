@@ -68,8 +68,10 @@ class Destination(Protocol):
     """Where a target is, or will be."""
 
     name: str
-    codecs: Codecs
     address: str | None
+
+    @property
+    def codecs(self) -> Codecs: ...
 
     def open(self, follow: bool = False) -> Target | None:
         """None if nothing is there. Anything that eigentrim did not write is an error.

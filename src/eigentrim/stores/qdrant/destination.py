@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from qdrant_client import models
@@ -9,7 +10,8 @@ from qdrant_client import models
 from eigentrim.errors import InputError, StoreError, some, warn
 from eigentrim.stores.codecs import Codec, Codecs, Coder
 from eigentrim.stores.protocols.sources import Source
-from eigentrim.stores.qdrant import codecs, settings
+from eigentrim.stores.qdrant import settings
+from eigentrim.stores.qdrant.codecs import QdrantCodecs
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.embedded import Unmade, open_folder
 from eigentrim.stores.qdrant.failures import Denied, NotFound
@@ -20,7 +22,6 @@ from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 from eigentrim.transform.record import sealed
 
-_OLDEST_SERVER = (1, 16)
 _INCOMPLETE_WAITS = 10
 
 
@@ -28,8 +29,11 @@ class QdrantDestination:
     def __init__(self, connection: Connection, name: str) -> None:
         self.connection, self.name = connection, name
         self.address: str | None = connection.address
-        self.codecs: Codecs = codecs.CODECS
         self._abandoned = False
+
+    @cached_property
+    def codecs(self) -> Codecs:
+        return QdrantCodecs(self.connection.version)
 
     def open(self, follow: bool = False) -> QdrantTarget | None:
         name = self.connection.real_name(self.name)
@@ -56,8 +60,7 @@ class QdrantDestination:
         embedded = self.connection.embedded
         if embedded and codec.name != "flat":
             warn(f"embedded Qdrant stores float32 whatever the codec; {codec.name} needs a server")
-        if not embedded:
-            self._require_version(codec)
+        self.codecs.checked(codec, source.count)
         described = [f"Qdrant collection {self.name!r} at {self.address}"]
         if not isinstance(source, QdrantSource):
             return described
@@ -85,15 +88,6 @@ class QdrantDestination:
             f"{kind}: {some(names, 20)}" for kind, names in carried.items() if names
         ]
 
-    def _require_version(self, codec: Codec) -> None:
-        version = self.connection.call(self.connection.client.info).version
-        needed = codecs.OLDEST_TURBO_SERVER if "turbo" in codec.name else _OLDEST_SERVER
-        if tuple(int(part) for part in version.split(".")[:2]) < needed:
-            raise InputError(
-                f"Qdrant {version} is too old to hold the transform and the {codec.name} codec; "
-                f"upgrade the target to {needed[0]}.{needed[1]} or later"
-            )
-
     def _is_cluster(self) -> bool:
         if self.connection.embedded:
             return False
@@ -106,11 +100,14 @@ class QdrantDestination:
     ) -> QdrantTarget:
         if isinstance(self.connection, Unmade):
             self.connection = open_folder(self.connection.folder)
+        self.codecs.checked(coder.codec, source.count)  # a plan may be for a newer server
         layout = Layout(transform, source.vector, coder.codec)
         first, *rest = layout.metadata()
         arguments: dict[str, Any] = {}
-        vectors = layout.vector_params(source.params if isinstance(source, QdrantSource) else None)
+        vectors = layout.vector_params(None)
         if isinstance(source, QdrantSource):
+            full_scan = source.info.config.hnsw_config.full_scan_threshold
+            vectors = layout.vector_params(source.params, full_scan)
             arguments = settings.creation(source.info)
             vectors |= settings.other_vectors(source.info, source.vector)
             first |= settings.user_metadata(source.info)

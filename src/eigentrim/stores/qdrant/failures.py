@@ -1,5 +1,7 @@
 """What a failed request to Qdrant means, told from its status code, whatever carried it."""
 
+from typing import Any
+
 from grpc import RpcError
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import UnexpectedResponse
@@ -44,7 +46,7 @@ class Denied(StoreError):
 class Answered(Exception):
     """A reply with a failing status, as a front that speaks HTTP itself got it."""
 
-    def __init__(self, status: int, reply: object) -> None:
+    def __init__(self, status: int, reply: Any) -> None:
         super().__init__(status)
         self.status, self.reply = status, reply
 

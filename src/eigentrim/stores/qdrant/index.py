@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 from qdrant_client import models
 
-from eigentrim.arrays import Floats, Mask, lengths, unit
+from eigentrim.arrays import Floats, Mask, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.recording import Asked
@@ -19,12 +19,10 @@ from eigentrim.stores.protocols.searching import Hit, Neighbours
 from eigentrim.stores.qdrant import claims, codecs, searching, settings
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant.connection import Connection
-from eigentrim.stores.qdrant.differences import differences
+from eigentrim.stores.qdrant.differences import differences, stands_for
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
 from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.points import Points
-
-_ROUNDING = 1e-3
 
 
 def _as_filter(where: Any) -> models.Filter | None:
@@ -142,8 +140,8 @@ class QdrantIndex:
         batch = as_batch(points, name, k, None)
         held = dict(zip(batch.ids, batch.vectors, strict=True))
         expected = self.transform.documents(unit(vectors) if self.transform.unit_input else vectors)
-        gaps = expected - np.reshape([held.get(i, np.zeros(k)) for i in stored], (-1, k))
-        return lengths(gaps) < _ROUNDING * lengths(expected)
+        rows = np.reshape([held.get(i, np.zeros(k)) for i in stored], (-1, k))
+        return stands_for(rows, expected, self.layout.configured[name])
 
     def claim(self) -> None:
         if self.mirrored():

@@ -20,10 +20,13 @@ def await_index(index: QdrantIndex) -> None:
     _await_green(index)
     config, info = index.info.config, index.info
     stored = index.layout.configured[index.layout.stored]
-    kilobytes = (info.points_count or 0) * index.transform.k / 1024  # at a byte a value, or more
+    kilobytes = (info.points_count or 0) * index.transform.k / 2048  # at four bits a value, or more
     usual = config.optimizer_config.indexing_threshold
     lowered = max(1, int(_UNINDEXED_SHARE * kilobytes / max(info.segments_count, 1)))
-    has_graph = 4 * kilobytes > config.hnsw_config.full_scan_threshold
+    has_graph = 8 * kilobytes > (
+        getattr(stored.hnsw_config, "full_scan_threshold", None)
+        or config.hnsw_config.full_scan_threshold
+    )
     alone = len(index.layout.configured) <= 2 and not index.layout.sparse and not index.layout.full
     built = alone and (info.indexed_vectors_count or 0) >= (1 - _UNINDEXED_SHARE) * (
         info.points_count or 0

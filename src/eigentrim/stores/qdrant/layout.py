@@ -111,8 +111,12 @@ class Layout:
             defers=bool(info.config.optimizer_config.prevent_unoptimized),
         )
 
-    def vector_params(self, original: models.VectorParams | None) -> dict[str, models.VectorParams]:
-        params = {self.stored: codecs.vector_params(self.codec, self.transform, original)}
+    def vector_params(
+        self, original: models.VectorParams | None, full_scan: int = codecs.DEFAULT_THRESHOLD
+    ) -> dict[str, models.VectorParams]:
+        params = {
+            self.stored: codecs.vector_params(self.codec, self.transform, original, full_scan)
+        }
         if self.full is not None:
             params[self.full] = codecs.full_copy_params(self.transform)
         return {**params, self.vector: self.decoy}
@@ -125,6 +129,7 @@ class Layout:
             size=2 if self.transform.input_dim == 1 else 1,
             distance=DISTANCES[self.transform.metric],
             datatype=models.Datatype.UINT8,
+            on_disk=True,
             hnsw_config=models.HnswConfigDiff(m=0, payload_m=0),
         )
 

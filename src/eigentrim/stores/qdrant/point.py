@@ -52,15 +52,20 @@ def _joined(vector: Vector) -> bytes:
 
 
 def from_record(record: models.Record | models.ScoredPoint) -> Point:
-    named = record.vector if isinstance(record.vector, dict) else {"": record.vector}
-    vectors = {name: _packed(vector) for name, vector in named.items() if vector not in (None, [])}
-    point_id = record.id if isinstance(record.id, int) else str(record.id)
-    return Point(point_id, vectors, record.payload or {})
+    return point_of(record.id, record.vector, record.payload)
+
+
+def point_of(point_id: Any, vector: Any, payload: dict[str, Any] | None) -> Point:
+    """From a record's members, as models or as JSON."""
+    named = vector if isinstance(vector, dict) else {"": vector}
+    vectors = {name: _packed(one) for name, one in named.items() if one not in (None, [])}
+    return Point(point_id if isinstance(point_id, int) else str(point_id), vectors, payload or {})
 
 
 def _packed(vector: Any) -> Vector:
-    if isinstance(vector, models.SparseVector):
-        return Sparse(vector.indices, np.array(vector.values, "<f4").tobytes())
+    if isinstance(vector, models.SparseVector | dict):
+        sparse = dict(vector)
+        return Sparse(sparse["indices"], np.array(sparse["values"], "<f4").tobytes())
     values = np.array(vector, "<f4")
     return values.tobytes() if values.ndim == 1 else [row.tobytes() for row in values]
 

@@ -11,6 +11,7 @@ from eigentrim.stores.batch import Batch, Difference, Slice, same_value, unpacke
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
+from eigentrim.stores.qdrant.codecs import scaled_threshold
 from eigentrim.stores.qdrant.index import QdrantIndex
 from eigentrim.stores.qdrant.indexing import await_index
 from eigentrim.stores.qdrant.layout import original_id
@@ -19,6 +20,8 @@ from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.switch import QdrantSwitch
 from eigentrim.stores.state import State
 from eigentrim.transform.record import sealed
+
+_THRESHOLD = "optimizers_config.indexing_threshold"
 
 
 class QdrantTarget(QdrantIndex):
@@ -56,6 +59,8 @@ class QdrantTarget(QdrantIndex):
             final = {**settings.final(source.info), "metadata": metadata}
         else:
             final = {"optimizers_config": settings.DEFAULT_INDEXING}
+        scaled = {"indexing_threshold": self._indexing_threshold(source)}
+        final["optimizers_config"] = final["optimizers_config"].model_copy(update=scaled)
 
         def restore() -> None:
             self.update(**final)
@@ -78,6 +83,13 @@ class QdrantTarget(QdrantIndex):
         if bulk or self.setting_differences(source):
             restore()
             self.refresh()
+
+    def _indexing_threshold(self, source: Source) -> int:
+        """It is in kilobytes, so the source's would leave d/k times as many points unindexed."""
+        given, params = settings.DEFAULT_INDEXING, None
+        if isinstance(source, QdrantSource):
+            given, params = settings.final(source.info)["optimizers_config"], source.params
+        return scaled_threshold(given.indexing_threshold or 0, self.codec, self.transform, params)
 
     def _match_keys_and_indexes(self, source: QdrantSource) -> None:
         for key, (shards, replicas) in source.shard_keys.items():
@@ -132,6 +144,8 @@ class QdrantTarget(QdrantIndex):
         actual = settings.comparable(self.info, self.shard_keys(), *ours)
         wanted |= settings.flattened(settings.newer(source.connection, source.points.name))
         actual |= settings.flattened(settings.newer(self.connection, self.name))
+        if actual.get(_THRESHOLD) == self._indexing_threshold(source):
+            wanted[_THRESHOLD] = actual[_THRESHOLD]
         # A server fills in defaults where embedded mode has nothing.
         names = wanted.keys() if source.connection.embedded else wanted.keys() | actual.keys()
         return [
