@@ -18,7 +18,9 @@ from eigentrim.readers.qrels import Judgments, Qrels
 from eigentrim.readers.query_texts import read_query_texts
 from eigentrim.readers.settings import column_roles, grade_words
 from eigentrim.readers.tables.table import Table
+from eigentrim.readers.text import existing
 from eigentrim.readers.vector_files import open_vectors
+from eigentrim.recording import Asked, is_recording, read_recording
 
 MAX_QUERY_VALUES = 1 << 30
 
@@ -54,6 +56,10 @@ class LabeledQueries:
             raise InputError("there are no queries")
         self.texts: dict[str, str] = {}
         """By id, if the queries were given as text."""
+        self.recording: Path | None = None
+        """The recording that they came from, if any. Unlike a file, it goes on changing."""
+        self.requests: list[Asked] | None = None
+        """From a recording: each query's limit, filter and parameters."""
         self.has_ids = ids is not None
         self.ids = [str(i) for i in as_ids(range(len(self.vectors)) if ids is None else ids)]
         if len(self.ids) != len(self.vectors):
@@ -98,6 +104,10 @@ class LabeledQueries:
         **labelling: Unpack[Labelling],
     ) -> Self:
         """Read query vectors or, with `embed` (a function or a model's name), query texts."""
+        if _holds_recordings(folder := existing(queries)):
+            if qrels is not None or ids or embed:
+                raise InputError(f"{queries} is a recording, which takes no labels, ids or --embed")
+            return cls.from_recording(folder)
         judgments, asked = _judgments(qrels, labelling), column_roles(labelling.get("columns"))
         judged = judgments.queries() if judgments else set()
 
@@ -120,6 +130,13 @@ class LabeledQueries:
         own, texts = read_query_texts(queries, asked, judged)
         named = own if ids is None else read_ids(ids, len(texts), choose)
         return cls.from_texts(texts, embed, judgments, named, **labelling)
+
+    @classmethod
+    def from_recording(cls, path: str | Path, vector: str | None = None) -> Self:
+        vectors, requests = read_recording(path, vector)
+        queries = cls(vectors)
+        queries.recording, queries.requests = Path(path), requests
+        return queries
 
     @classmethod
     def from_texts(
@@ -151,6 +168,7 @@ class LabeledQueries:
         taken = copy(self)
         taken.vectors = (self.vectors if vectors is None else vectors)[rows]
         taken.ids = [self.ids[row] for row in rows]
+        taken.requests = self.requests and [self.requests[row] for row in rows]
         return taken
 
     def require_dim(self, dim: int) -> None:
@@ -217,6 +235,15 @@ class LabeledQueries:
             raise InputError("the labels have no grade above zero, so nothing is relevant")
         judgments.say(column)
         return self._by_column.setdefault(column, positives)
+
+
+def _holds_recordings(path: Path) -> bool:
+    inside = path.iterdir() if path.is_dir() and not is_recording(path) else ()
+    if found := sorted(folder.name for folder in inside if is_recording(folder)):
+        raise InputError(
+            f"{path} holds recordings of {some(found)}; give one, as {path / found[0]}"
+        )
+    return is_recording(path)
 
 
 def _judgments(qrels: Any, labelling: Labelling) -> Judgments | None:

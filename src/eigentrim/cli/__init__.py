@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from eigentrim.cli import compressing, groups, operating, querying
+from eigentrim.cli import compressing, groups, operating, querying, serving
 from eigentrim.errors import EigentrimError, EigentrimWarning, InputError
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     operating.rollback,
     operating.finalise,
     querying.info,
+    serving.serve,
 ):
     app.command()(groups.spread(command))
 

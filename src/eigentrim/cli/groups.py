@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Queries:
-    queries: Annotated[Path | None, Option(help="Query vectors; with --embed, query texts.")] = None
+    queries: Annotated[
+        Path | None, Option(help="Query vectors or a recording; with --embed, query texts.")
+    ] = None
     query_ids: Annotated[Path | None, Option(help="The queries' ids; else row numbers.")] = None
     embed: Annotated[
         str | None, Option(metavar="MODEL", help="The model that embeds query texts.")

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from eigentrim.migration.job import Job
 from eigentrim.stores.codecs import Codec, Footprint
+from eigentrim.stores.protocols.sources import scan_all
 from eigentrim.transform import Transform
 
 _TIMED_BATCHES = 8
@@ -40,6 +41,8 @@ def preview(job: Job) -> Preview:
         target.close()
     fitting = time.monotonic() - started
     passes = 2 if not source.changes else 3.5  # read and write; then read both again
+    first = next(scan_all(source), None)
+    sizes = (codec, source.dim, transform.k, source.count)
     return Preview(
         creates=tuple(creates),
         resumes=target is not None,
@@ -50,7 +53,7 @@ def preview(job: Job) -> Preview:
         codec=codec,
         count=source.count,
         before=source.footprint(),
-        after=job.destination.codecs.footprint(codec, source.dim, transform.k, source.count),
+        after=job.destination.codecs.footprint(*sizes, ids=first.ids if first else ()),
         seconds=fitting + passes * source.count * _seconds_to_read_one(job, transform),
     )
 

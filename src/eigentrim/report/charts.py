@@ -43,19 +43,6 @@ def chart(series: Sequence[Series], x_axis: Axis, y_axis: Axis) -> str:
     parts += [_text(x_of(tick), _BOTTOM + 18, _number(tick)) for tick in x_ticks]
     parts.append(_text((_LEFT + _RIGHT) / 2, HEIGHT - 10, x_axis.title))
     parts.append(f'<g transform="rotate(-90)">{_text(-(_TOP + _BOTTOM) / 2, 14, y_axis.title)}</g>')
-    if x_axis.mark:
-        x = x_of(x_axis.mark[0])
-        late = x + 6 + _LETTER * len(x_axis.mark[1]) > _RIGHT
-        parts += [
-            _line(x, _TOP, x, _BOTTOM, dashed=True),
-            _text(x + (-6 if late else 6), _BOTTOM - 6, x_axis.mark[1], "end" if late else "start"),
-        ]
-    if y_axis.mark:
-        y = y_of(y_axis.mark[0])
-        parts += [
-            _line(_LEFT, y, _RIGHT, y, dashed=True),
-            _text(_LEFT + 4, y - 6, y_axis.mark[1], "start"),
-        ]
     legend = float(_LEFT)
     for one, colour in shown:
         points = [(round(x_of(x), 1), round(y_of(y), 1)) for x, y in zip(one.x, one.y, strict=True)]
@@ -75,6 +62,19 @@ def chart(series: Sequence[Series], x_axis: Axis, y_axis: Axis) -> str:
             + _text(legend + 10, 20, one.name, "start")
         )
         legend += 34 + _LETTER * len(one.name)
+    if x_axis.mark:
+        x = x_of(x_axis.mark[0])
+        late = x + 6 + _LETTER * len(x_axis.mark[1]) > _RIGHT
+        parts += [
+            _line(x, _TOP, x, _BOTTOM, dashed=True),
+            _text(x + (-6 if late else 6), _BOTTOM - 6, x_axis.mark[1], "end" if late else "start"),
+        ]
+    if y_axis.mark:
+        y = y_of(y_axis.mark[0])
+        parts += [
+            _line(_LEFT, y, _RIGHT, y, dashed=True),
+            _text(_LEFT + 4, y - 6, y_axis.mark[1], "start"),
+        ]
     label = escape(f"{y_axis.title} against {x_axis.title}")
     return (
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{label}" '
@@ -131,5 +131,6 @@ def _line(x1: float, y1: float, x2: float, y2: float, dashed: bool = False) -> s
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
     return (
-        f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="#374151">{escape(text)}</text>'
+        f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="#374151" stroke="#fff" '
+        f'stroke-width="4" paint-order="stroke">{escape(text)}</text>'
     )

@@ -37,7 +37,11 @@ def describe_choice(plan: "Plan") -> str:
     codec = describe_codec(plan.codec.name, plan.codec.nlist, plan.codec.nprobe)
     store = "FAISS" if plan.store == "faiss" else "Qdrant"
     projection = describe_projection(plan.method, plan.input_dim, plan.k)
-    return f"{projection}. {store} stores them as {codec}."
+    timing = plan.time and (
+        f" On this machine a query takes {plan.time.single:,.0f} µs alone, "
+        f"and {plan.time.batched:,.0f} µs in a batch."
+    )
+    return f"{projection}. {store} stores them as {codec}.{timing or ''}"
 
 
 def describe_estimate(plan: "Plan") -> str:

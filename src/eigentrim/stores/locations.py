@@ -113,6 +113,15 @@ def open_destination(location: Any) -> Destination:
     )
 
 
+def connect_to(server: QdrantLocation) -> "Connection":
+    """To a whole server, at `http(s)://HOST:PORT`, which is only read."""
+    from eigentrim.stores.qdrant import connection
+
+    url = server.url.rstrip("/").removesuffix("/collections")
+    options, _ = _server(replace(server, url=f"{url}/collections/any"), "SOURCE")
+    return connection.connect(options, server.grpc_port, server.patience)
+
+
 def codecs_of(store: str) -> Codecs:
     if store == "faiss":
         require_faiss()
