@@ -1,4 +1,4 @@
-# A Qdrant for trying eigentrim and for its tests: QDRANT_URL=http://127.0.0.1:6333 make test
+# A Qdrant with the proxy in front. For the tests: QDRANT_URL=http://127.0.0.1:6333 make test
 services:
   qdrant:
     image: ${QDRANT_IMAGE:-qdrant/qdrant:v1.19.0}
@@ -11,6 +11,15 @@ services:
       - "127.0.0.1:6334:6334"
     volumes:
       - storage:/qdrant/storage
+
+  proxy:
+    build: .
+    command: ["http://qdrant:6333"]
+    depends_on: [qdrant]
+    stop_grace_period: 1m
+    ports:
+      - "127.0.0.1:6433:6433"
+      - "127.0.0.1:6434:6434"
 
 volumes:
   storage:

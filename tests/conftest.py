@@ -24,6 +24,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def _without_a_server(reporter):
+    skipped = [str(report.longrepr) for report in reporter.stats.get("skipped", ())]
+    return sum("no Qdrant" in reason or "`qdrant` on PATH" in reason for reason in skipped)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if count := _without_a_server(terminalreporter):
+        banner = f"{count} SERVER TESTS WERE SKIPPED: NO REAL QDRANT. See docs/architecture.md"
+        terminalreporter.write_sep("!", banner, red=True, bold=True)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.getenv("EIGENTRIM_REQUIRE_SERVER") and reporter and _without_a_server(reporter):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with any_server(tmp_path_factory.mktemp("qdrant")) as found:
