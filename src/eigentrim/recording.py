@@ -116,26 +116,38 @@ def is_recording(path: str | Path) -> bool:
     return (Path(path) / _FILE).is_file()
 
 
+def recorded_names(path: str | Path) -> list[str]:
+    """Those of the vectors that were searched."""
+    return [row[0] for row in _selected(path, "SELECT DISTINCT name FROM queries ORDER BY name")]
+
+
 def read_recording(path: str | Path, name: str | None = None) -> tuple[Floats, list[Asked]]:
     """The queries of the vector called `name`, or of the only one that was searched."""
-    file = (Path(path) / _FILE).resolve()
+    names = recorded_names(path)
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in names:
+        raise InputError(
+            f"{path} has queries for the vectors {some(names) or 'none'}; choose with --vector"
+        )
+    rows = _selected(
+        path, "SELECT vector, request FROM queries WHERE name = ? ORDER BY priority", name
+    )
+    size = Counter(len(vector) for vector, _ in rows).most_common(1)[0][0]  # an encoder may change
+    vectors, requests = zip(*(row for row in rows if len(row[0]) == size), strict=True)
     try:
-        with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=30)) as database:
+        matrix = np.frombuffer(b"".join(vectors), "<f4").reshape(len(vectors), -1)
+        return matrix, [Asked(**json.loads(request)) for request in requests]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"the recording {path} is damaged: {error}") from error
+
+
+def _selected(path: str | Path, query: str, *values: object) -> list[Any]:
+    address = f"{(Path(path) / _FILE).resolve().as_uri()}?mode=rw"
+    try:
+        with closing(sqlite3.connect(address, uri=True, timeout=30)) as database:
             if database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT:
                 raise InputError(f"a newer eigentrim recorded {path}; upgrade this one")
-            query = "SELECT name, vector, request FROM queries ORDER BY name, priority"
-            rows = database.execute(query).fetchall()
-        names = sorted({row[0] for row in rows})
-        if (name is None and len(names) != 1) or (name is not None and name not in names):
-            raise InputError(
-                f"{path} has queries for the vectors {some(names) or 'none'}; choose with --vector"
-            )
-        rows = [row for row in rows if name in (None, row[0])]
-        size = Counter(len(row[1]) for row in rows).most_common(1)[0][0]  # an encoder may change
-        rows = [row for row in rows if len(row[1]) == size]
-        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), -1)
-        return vectors, [Asked(**json.loads(row[2])) for row in rows]
-    except InputError:
-        raise
-    except (sqlite3.Error, ValueError, TypeError) as error:
+            return database.execute(query, values).fetchall()
+    except sqlite3.Error as error:
         raise InputError(f"the recording {path} cannot be read: {error}") from error
