@@ -33,7 +33,7 @@ _FRAME_WEIGHT = 4
 """A frame's headers take about as much room as this many points."""
 _MOST_CHANGED, _MOST_WASTED = 1 / 4, 1 / 3
 """As shares of the live points and bytes. Together they keep a folder under twice its live size."""
-_ROW_BYTES = 16
+_SAVED_ROW_BYTES = 16
 """At most, for a row in the table file."""
 
 
@@ -64,6 +64,7 @@ class Contents:
         self.zeros = self.records.having(Status.ZERO)
         self._selector = Selector(self.records, manifest.state.origin.vector)
         self.unsaved = False
+        self.records.shed()
 
     def _read_index(self) -> None:
         whole = index_in(self._index.file, self._mapped)
@@ -150,7 +151,7 @@ class Contents:
         self._dropped.append(rows[rows < self._saved_rows])
         records = self.records
         self.zeros = self.zeros[records.table["status"][self.zeros] == Status.ZERO]
-        wasted = records.dead_bytes + _ROW_BYTES * (len(records.table) - records.count)
+        wasted = records.dead_bytes + _SAVED_ROW_BYTES * (len(records.table) - records.count)
         live = records.live_bytes + records.count * (self.engine.lists.code_size + LABEL_BYTES)
         if wasted > _MOST_WASTED * live:
             self._compact()

@@ -73,9 +73,9 @@ class Engine:
         self._inner.nprobe = lists
         self._all = scans.whole(self._inner)
 
-    def among(self, rows: Ints) -> Scan:
+    def among(self, rows: Ints, roomy: bool) -> Scan:
         """A search of these rows alone, which is valid until the next change."""
-        return scans.among(self._inner, self.lists, rows)
+        return scans.among(self._inner, self.lists, rows, roomy)
 
     def search(self, queries: Floats, limit: int, among: Scan | None = None) -> tuple[Ints, Floats]:
         """Rows, padded with −1, and scores in the transform's stored metric."""

@@ -18,7 +18,8 @@ from eigentrim.stores.faiss.growing import Growing
 Codes = NDArray[np.uint8]
 """A row for each vector, as `sa_encode` gives it: its list's number, and then its code."""
 
-_PLACE = np.dtype([("list", "i4"), ("offset", "u4")])
+_PLACE = np.dtype([("offset", "<u4"), ("list", "<i4")])
+"""Seen as one integer, places sort by list."""
 
 
 class Lists:
@@ -46,15 +47,21 @@ class Lists:
         size = self._lists.list_size(at) * self.code_size
         return _view(self._lists.get_codes(at), size, np.uint8).reshape(-1, self.code_size)
 
-    def _get(self, at: int, offsets: Ints) -> Codes:
-        return self._codes(at)[offsets]
+    def _get(self, places: NDArray[Any]) -> Codes:
+        codes = np.empty((len(places), self.code_size), np.uint8)
+        for at, members in _groups(places["list"]):
+            codes[members] = self._codes(at)[places["offset"][members]]
+        return codes
 
-    def _put(self, at: int, offsets: Ints, codes: Codes) -> None:
-        self._codes(at)[offsets] = codes
+    def _put(self, places: NDArray[Any], codes: Codes) -> None:
+        for at, members in _groups(places["list"]):
+            self._codes(at)[places["offset"][members]] = codes[members]
 
     def _resize(self, at: int, size: int) -> None:
-        self._index.ntotal += size - self._lists.list_size(at)
         self._lists.resize(at, size)
+
+    def _size(self, at: int) -> int:
+        return self._lists.list_size(at)  # type: ignore[no-any-return]
 
     def all_rows(self) -> Ints:
         return np.concatenate([self.rows(at) for at in range(self.count)])
@@ -79,43 +86,58 @@ class Lists:
 
     def places(self, rows: Ints) -> NDArray[Any]:
         if self._places is None:
-            places = Growing(_PLACE)
-            for at in range(self.count):
-                _note(places, self.rows(at), at, np.arange(len(self.rows(at))))
+            places, held = Growing(_PLACE), list(map(self.rows, range(self.count)))
+            sizes = np.array(list(map(len, held)))
+            _note(places, np.concatenate(held), _places(np.arange(self.count), 0 * sizes, sizes))
             self._places = places
         return self._places.values.take(rows)
 
     def get(self, rows: Ints) -> Codes:
-        places, codes = self.places(rows), np.empty((len(rows), self.width), np.uint8)
-        homes, offsets = places["list"].astype("<i8"), places["offset"]
-        codes[:, : self._prefix] = homes.view(np.uint8).reshape(-1, 8)[:, : self._prefix]
-        for at, members in _groups(homes):
-            codes[members, self._prefix :] = self._get(at, offsets[members])
-        return codes
+        places = self.places(rows)
+        numbers = places["list"].astype("<i8").view(np.uint8).reshape(-1, 8)
+        return np.hstack([numbers[:, : self._prefix], self._get(places)])
 
     def add(self, rows: Ints, codes: Codes) -> None:
         homes = codes[:, : self._prefix] @ (256 ** np.arange(self._prefix))
-        # A vector whose distances overflow is given no list.
-        for at, members in _groups(np.minimum(homes, self.count - 1)):
-            size = len(self.rows(at))
-            self._resize(at, size + len(members))
-            self._fill(at, np.arange(size, size + len(members)), rows[members], codes[members])
+        homes = np.minimum(homes, self.count - 1)  # a vector whose distances overflow has none
+        order, sizes = np.argsort(homes, kind="stable"), []
+        rows, (lists, counts) = rows[order], np.unique(homes, return_counts=True)
+        for at, count, end in zip(
+            *(a.tolist() for a in (lists, counts, counts.cumsum())), strict=True
+        ):
+            sizes.append(self._size(at))
+            self._resize(at, sizes[-1] + count)
+            self.rows(at)[-count:] = rows[end - count : end]
+        self._fill(_places(lists, np.array(sizes, int), counts), rows, codes[order, self._prefix :])
+        self._index.ntotal += len(rows)
 
     def remove(self, rows: Ints) -> None:
         """The last codes of each list move into its gaps."""
-        places = self.places(rows) if len(rows) else np.zeros(0, _PLACE)
-        for at, members in _groups(places["list"]):
-            gone, held = places["offset"][members], self.rows(at)
-            size = len(held) - len(gone)
-            last = np.setdiff1d(np.arange(size, len(held)), gone, assume_unique=True)
-            self._fill(at, gone[gone < size], held[last], self._get(at, last))
+        if not len(rows):
+            return
+        places = self.places(rows)
+        lists, counts = np.unique(places["list"], return_counts=True)
+        sizes = np.array(list(map(self._size, lists.tolist()))) - counts
+        tails = _places(lists, sizes, counts)
+        # Both are in the order of the lists, and each list has as many of one as of the other.
+        gone, last = places.view("i8"), tails.view("i8")
+        gaps = np.setdiff1d(gone, last).view(_PLACE)
+        moving = np.setdiff1d(last, gone).view(_PLACE)
+        moved = np.empty(len(gaps), np.int64)
+        for at, members in _groups(gaps["list"]):
+            held = self.rows(at)
+            held[gaps["offset"][members]] = moved[members] = held[moving["offset"][members]]
+        self._fill(gaps, moved, self._get(moving))
+        # FastScan would OR a code that another program adds into what is left in a freed slot.
+        self._put(tails, np.zeros((len(tails), self.code_size), np.uint8))
+        for at, size in zip(lists.tolist(), sizes.tolist(), strict=True):
             self._resize(at, size)
+        self._index.ntotal -= len(rows)
 
-    def _fill(self, at: int, offsets: Ints, rows: Ints, codes: Codes) -> None:
-        self.rows(at)[offsets] = rows
-        self._put(at, offsets, codes[:, -self.code_size :])
+    def _fill(self, places: NDArray[Any], rows: Ints, codes: Codes) -> None:
+        self._put(places, codes)
         if self._places is not None:
-            _note(self._places, rows, at, offsets)
+            _note(self._places, rows, places)
 
 
 class OneList(Lists):
@@ -126,7 +148,7 @@ class OneList(Lists):
         self._start(1, 0, self._flat.code_size)
 
     def rows(self, at: int) -> Ints:
-        return _view(self._index.id_map.data(), self._index.ntotal, np.int64)
+        return _view(self._index.id_map.data(), self._flat.ntotal, np.int64)
 
     def _codes(self, at: int) -> Codes:
         codes = self._flat.codes
@@ -135,34 +157,34 @@ class OneList(Lists):
     def _resize(self, at: int, size: int) -> None:
         self._index.id_map.resize(size)
         self._flat.codes.resize(size * self.code_size)
-        self._index.ntotal = self._flat.ntotal = size
+        self._flat.ntotal = size
+
+    def _size(self, at: int) -> int:
+        return self._flat.ntotal  # type: ignore[no-any-return]
 
 
 class BlockLists(Lists):
     """FastScan's, where 32 codes share a block, and two of them each byte."""
 
-    _SLOTS = np.arange(32)
-    _LANES, _SHIFTS = _SLOTS % 8 * 2 + _SLOTS // 8 % 2, (_SLOTS // 16 * 4).astype(np.uint8)
+    def _get(self, places: NDArray[Any]) -> Codes:
+        codes, unpack = (
+            np.empty((len(places), self.code_size), np.uint8),
+            self._lists.packer.unpack_1_c,
+        )
+        for code, offset, blocks in self._each(places, codes):
+            unpack(blocks, offset, code)
+        return codes
 
-    def _get(self, at: int, offsets: Ints) -> Codes:
-        size = -(-self._lists.list_size(at) // 32) * 32 * self.code_size
-        blocks = _view(self._lists.get_codes(at), size, np.uint8)
-        slots = offsets % 32
-        halves = blocks.reshape(-1, 2 * self.code_size, 16)[offsets // 32, :, self._LANES[slots]]
-        halves >>= self._SHIFTS[slots, None]
-        return halves[:, ::2] & 15 | halves[:, 1::2] << 4  # type: ignore[no-any-return]
+    def _put(self, places: NDArray[Any], codes: Codes) -> None:
+        pack, codes = self._lists.packer.pack_1_c, np.ascontiguousarray(codes)
+        for code, offset, blocks in self._each(places, codes):
+            pack(code, offset, blocks)
 
-    def _put(self, at: int, offsets: Ints, codes: Codes) -> None:
-        pack, blocks = self._lists.packer.pack_1_c, self._lists.get_codes(at)
-        for code, offset in zip(np.ascontiguousarray(codes), offsets.tolist(), strict=True):
-            pack(faiss.swig_ptr(code), offset, blocks)
-
-    def _resize(self, at: int, size: int) -> None:
-        """FAISS would OR a code that another program adds into what is left in a freed slot."""
-        if size < (held := self._lists.list_size(at)):
-            freed = np.arange(size, min(held, size + -size % 32))
-            self._put(at, freed, np.zeros((len(freed), self.code_size), np.uint8))
-        super()._resize(at, size)
+    def _each(self, places: NDArray[Any], codes: Codes) -> Iterator[tuple[Any, int, Any]]:
+        homes = places["list"].tolist()
+        blocks = {at: self._lists.get_codes(at) for at in set(homes)}
+        offsets = places["offset"].tolist()
+        return zip(map(faiss.swig_ptr, codes), offsets, map(blocks.get, homes), strict=True)
 
 
 def lists_of(index: Any) -> Lists:
@@ -175,9 +197,17 @@ def _view(pointer: Any, size: int, dtype: type) -> NDArray[Any]:
     return faiss.rev_swig_ptr(pointer, size) if size else np.zeros(0, dtype)
 
 
-def _note(places: Growing, rows: Ints, at: int, offsets: Ints) -> None:
-    places.extend(max(0, int(rows.max(initial=-1)) + 1 - len(places.values)))
-    places.values["list"][rows], places.values["offset"][rows] = at, offsets
+def _places(lists: Ints, starts: Ints, counts: Ints) -> NDArray[Any]:
+    """In each list, so many from its start on."""
+    places = np.empty(counts.sum(), _PLACE)
+    places["list"] = np.repeat(lists, counts)
+    places["offset"] = np.arange(len(places)) + np.repeat(starts + counts - counts.cumsum(), counts)
+    return places
+
+
+def _note(known: Growing, rows: Ints, places: NDArray[Any]) -> None:
+    known.extend(max(0, int(rows.max(initial=-1)) + 1 - len(known.values)))
+    known.values.view("i8")[rows] = places.view("i8")
 
 
 def _groups(homes: Ints) -> Iterator[tuple[int, Ints]]:

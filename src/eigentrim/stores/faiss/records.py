@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from eigentrim.arrays import Ints
-from eigentrim.ids import key_of
+from eigentrim.ids import PointId, key_of
 from eigentrim.stores.faiss import spelling
-from eigentrim.stores.faiss.frames import COLUMNS, DIGEST_BYTES
+from eigentrim.stores.faiss.frames import COLUMNS, DIGEST_BYTES, LABEL_BYTES, bytes_per_point
 from eigentrim.stores.faiss.growing import Growing
 from eigentrim.stores.faiss.log import Log
 from eigentrim.stores.faiss.spelling import Keys
@@ -29,6 +29,7 @@ _ROW = np.dtype(
         "formats": ["i8", "i8", "u1", "u1", "u4", "u4", "u4"],
     }
 )
+ROW_BYTES = _ROW.itemsize
 _DIGEST = struct.Struct("<q")
 _LOW_HALF = np.uint64(2**32 - 1)
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 8192, 4 << 20
@@ -44,20 +45,42 @@ class Status(IntEnum):
 
 class Records:
     def __init__(self, log: Log) -> None:
-        self.log, self._rows = log, Growing(_ROW)
-        self.table = self._rows.values
-        """A row's `start` is that of its id, which follows its digest."""
+        self.log = log
+        self._rows: Growing | None = Growing(_ROW)
         self.count = self.dead_bytes = self.payload_bytes = self._end = 0
         self.labels_are_rows = True
         self._forms: set[int] = set()
         self._runs: list[NDArray[np.uint64]] = []
         self._hashed, self._hashing = 0, threading.Lock()
 
+    @property
+    def table(self) -> NDArray[Any]:
+        """A row's `start` is that of its id, which follows its digest."""
+        return (self._rows or self._plain_rows()).values
+
+    @property
+    def plain(self) -> bool:
+        """Whether the points are just the row numbers, so that a search needs no table."""
+        bare = self._end == DIGEST_BYTES * self.count and self._forms <= {spelling.OWN}
+        return bare and self.labels_are_rows
+
+    def shed(self) -> None:
+        """Free a plain table's memory until something needs it."""
+        if self.plain and (self.table["status"] == Status.INDEXED).all():
+            self._rows = None
+
+    def _plain_rows(self) -> Growing:
+        rows = Growing(_ROW)
+        table, numbers = rows.extend(self.count), np.arange(self.count)
+        table["label"], table["start"] = numbers, DIGEST_BYTES * (numbers + 1)
+        table["status"] = Status.INDEXED
+        self._rows = rows
+        return rows
+
     def extend(self, columns: Sequence[Any]) -> Ints:
         """Take up rows whose bytes come next in the file, and give their numbers."""
         rows = np.arange(len(self.table), len(self.table) + len(columns[0]))
-        added = self._rows.extend(len(rows))
-        self.table = self._rows.values
+        added = (self._rows or self._plain_rows()).extend(len(rows))
         for name, values in zip(COLUMNS, columns, strict=True):
             added[name] = values
         sizes, live = _sizes(added), added["status"] != Status.DELETED
@@ -192,6 +215,13 @@ class Records:
         weights = self.table["payload_size"][rows] + np.int64(_BYTES_AT_ONCE // _ROWS_AT_ONCE)
         page = np.cumsum(weights) // _BYTES_AT_ONCE
         return filter(len, np.split(rows, np.flatnonzero(np.diff(page)) + 1))
+
+
+def resident_bytes(ids: Sequence[PointId], count: int) -> int:
+    """What a point takes in memory beyond its code, judged as `bytes_per_point` judges."""
+    rows = bytes_per_point(ids, count) == LABEL_BYTES + DIGEST_BYTES
+    plain = rows and all(isinstance(i, int) and i < count for i in ids)
+    return LABEL_BYTES + (0 if plain else ROW_BYTES)
 
 
 def _sizes(rows: NDArray[Any]) -> Ints:

@@ -17,6 +17,8 @@ _MOST_GAPS = 1 << 18
 _MOST_DECODED_VALUES = 1 << 19
 _COPIED_SCANS = 1
 """Rows get an index of their own if they are at most this many ordinary searches' codes."""
+_QUERIES_A_COPY = 10
+"""Making that index costs about as much as this many searches without it."""
 _WIDENING = 1 / 3
 """The nearest of a share s of the points lie further off, so s^−this times the lists are probed."""
 _LEAST_MET, _FAR = 0.5, 4
@@ -34,22 +36,21 @@ def whole(index: Any) -> Scan:
     return _Probing(index, index.nprobe) if isinstance(index, faiss.IndexIVF) else _Flat(index)
 
 
-def among(index: Any, lists: Lists, rows: Ints) -> Scan:
-    """`rows` increase, and there is at least one."""
+def among(index: Any, lists: Lists, rows: Ints, roomy: bool) -> Scan:
+    """`rows` increase, and there is at least one. If `roomy`, it may spend memory on speed."""
     if not isinstance(index, faiss.IndexIVF):
         return _Flat(index, rows)
     few = len(rows) * index.nlist <= _COPIED_SCANS * index.nprobe * index.ntotal
     if few and index.nlist > 1 and len(rows) * index.d <= _MOST_DECODED_VALUES:
-        return _Decoded(index, lists, rows)
+        return _Decoded(index, lists, rows, roomy)
     widened = math.ceil(index.nprobe * (index.ntotal / len(rows)) ** _WIDENING)
-    sizes = np.bincount(lists.places(rows)["list"], minlength=index.nlist)
     if few and index.nlist > 1 and isinstance(index, faiss.IndexIVFPQFastScan):
-        copy = fastscan.empty_like(index)
-        lists_of(copy).add(rows, lists.get(rows))
-        scan = _Sparse(copy, 2 * widened, sizes, None)
-        scan.nbytes += (len(rows) + 32 * int(np.count_nonzero(sizes))) * (lists.code_size + 8)
-        return scan
-    return _Sparse(index, widened, sizes, rows)
+        return _Copying(index, lists, 2 * widened, rows)
+    return _Sparse(index, widened, _sizes(lists, rows), rows)
+
+
+def _sizes(lists: Lists, rows: Ints) -> Ints:
+    return np.bincount(lists.places(rows)["list"], minlength=lists.count)
 
 
 class _Flat:
@@ -70,13 +71,18 @@ class _Flat:
 class _Decoded:
     """With a code or two in each list, floats are faster to scan."""
 
-    def __init__(self, index: Any, lists: Lists, rows: Ints) -> None:
-        self._index, self._rows = faiss.IndexFlat(index.d, index.metric_type), np.append(rows, -1)
-        self._index.add(index.sa_decode(lists.get(rows)))
-        self.nbytes = len(rows) * (4 * index.d + 8)
+    def __init__(self, index: Any, lists: Lists, rows: Ints, roomy: bool) -> None:
+        self._index, self._codes, self._rows = index, lists.get(rows), np.append(rows, -1)
+        self._kept = self._floats() if roomy else None
+        self.nbytes = len(rows) * (lists.width + 8 + roomy * 4 * index.d)
+
+    def _floats(self) -> Any:
+        floats = faiss.IndexFlat(self._index.d, self._index.metric_type)
+        floats.add(self._index.sa_decode(self._codes))
+        return floats
 
     def search(self, queries: Floats, limit: int) -> tuple[Floats, Ints]:
-        distances, found = self._index.search(queries, limit)
+        distances, found = (self._kept or self._floats()).search(queries, limit)
         return distances, self._rows.take(found)
 
 
@@ -158,3 +164,22 @@ class _Sparse(_Probing):
         sizes = self._sizes.take(lists)
         wanted = (sizes.cumsum(axis=1) - sizes < max(limit, _FAR * self._share)) & (sizes > 0)
         return self._scan(queries, limit, gaps, np.where(wanted, lists, -1))
+
+
+class _Copying:
+    """Once enough queries have come, it searches a copy of the rows, and finds the same sooner."""
+
+    def __init__(self, index: Any, lists: Lists, probes: int, rows: Ints) -> None:
+        self._index, self._lists, self._probes, self._rows = index, lists, probes, rows
+        self._sizes, self._asked, self._copied = _sizes(lists, rows), 0, False
+        self._scan = _Sparse(index, probes, self._sizes, rows)
+        blocks = int(np.ceil(self._sizes / 32).sum())
+        self.nbytes = self._scan.nbytes + 32 * blocks * lists.code_size + 16 * len(rows)
+
+    def search(self, queries: Floats, limit: int) -> tuple[Floats, Ints]:
+        self._asked += len(queries)
+        if self._asked >= _QUERIES_A_COPY and not self._copied:
+            self._copied, copy = True, fastscan.empty_like(self._index)
+            lists_of(copy).add(self._rows, self._lists.get(self._rows))
+            self._scan = _Sparse(copy, self._probes, self._sizes, None)
+        return self._scan.search(queries, limit)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eigentrim.arrays import Mask
+from eigentrim.arrays import Ints, Mask
 from eigentrim.stores.faiss.filters import paths, times
 from eigentrim.stores.faiss.filters.paths import Path
 from eigentrim.stores.faiss.growing import Growing
@@ -48,19 +48,28 @@ class Field:
         """Those of the next rows."""
         documents: list[Any] = payloads
         for path in self._route[:-1]:
-            found = paths.values(list(enumerate(documents)), path)
-            documents = [value for _, value in found if type(value) is dict]
-        entries = []
-        for n, value in paths.values(list(enumerate(documents, self._documents)), self._route[-1]):
-            entries.append((n, False, *self._entry(value)))
-            if type(value) is list:
-                entries += [(n, True, *self._entry(item)) for item in value]
-        table = np.array(entries, list(_TYPES.items()))
-        for name, column in self._columns.items():
-            column.extend(len(table))[:] = table[name]
-            setattr(self, name, column.values)
+            documents = [each for each in paths.values(documents, path)[1] if type(each) is dict]
+        owners, values = paths.values(documents, self._route[-1])
+        self._add(owners, False, values)
+        holders, items = paths.values(values, (...,))
+        self._add(owners[holders], True, items)
         self.rows += len(payloads)
         self._documents += len(documents)
+
+    def _add(self, owners: Ints, inner: bool, values: list[Any]) -> None:
+        added = (owners + self._documents, inner, *self._entries(values))
+        for (name, column), part in zip(self._columns.items(), added, strict=True):
+            column.extend(len(values))[:] = part
+            setattr(self, name, column.values)
+
+    def _entries(self, values: list[Any]) -> tuple[Any, ...]:
+        """Kinds, wholes and numbers. Most fields hold one plain type, and take a shorter way."""
+        types, texts = set(map(type, values)), self.texts
+        if types <= {str}:
+            return TEXT, [texts.setdefault(text, len(texts)) for text in values], math.nan
+        if types == {int} and min(values) in INT64 and max(values) in INT64:
+            return INTEGER, (wholes := np.array(values, np.int64)), wholes
+        return tuple(zip(*map(self._entry, values), strict=True))
 
     def _entry(self, value: Any) -> tuple[int, int, float]:
         kind = type(value)

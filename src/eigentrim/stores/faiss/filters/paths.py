@@ -1,9 +1,14 @@
 """Keys such as `a.b[].c`, and the values that they lead to."""
 
 import re
+from itertools import chain, compress
+from operator import itemgetter
 from types import EllipsisType
 from typing import Any
 
+import numpy as np
+
+from eigentrim.arrays import Ints
 from eigentrim.errors import InputError
 
 Path = tuple[str | int | EllipsisType, ...]
@@ -24,14 +29,19 @@ def parsed(key: Any) -> Path:
     )
 
 
-def values(documents: list[tuple[int, Any]], path: Path) -> list[tuple[int, Any]]:
-    """Each value keeps the number of its document."""
-    found = documents
+def values(documents: list[Any], path: Path) -> tuple[Ints, list[Any]]:
+    """The position of each value's document, and the values."""
+    owners, found = np.arange(len(documents)), documents
     for step in path:
         if isinstance(step, str):
-            found = [(n, v[step]) for n, v in found if type(v) is dict and step in v]
+            having = [type(value) is dict and step in value for value in found]
         elif isinstance(step, int):
-            found = [(n, v[step]) for n, v in found if type(v) is list and step < len(v)]
+            having = [type(value) is list and step < len(value) for value in found]
         else:
-            found = [(n, item) for n, v in found if type(v) is list for item in v]
-    return found
+            having = [type(value) is list for value in found]
+        owners, found = owners[np.array(having, bool)], list(compress(found, having))
+        if step is ...:
+            owners, found = owners.repeat(list(map(len, found))), list(chain.from_iterable(found))
+        else:
+            found = list(map(itemgetter(step), found))
+    return owners, found

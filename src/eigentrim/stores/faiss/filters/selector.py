@@ -47,7 +47,8 @@ class Selector:
                 rows = self._passing(text)
                 status = self._records.table["status"][rows]
                 indexed = rows[status == Status.INDEXED]
-                scan = engine.among(indexed) if 0 < len(indexed) < engine.lists.total else None
+                some, roomy = 0 < len(indexed) < engine.lists.total, 2 * self._bytes < _MOST_BYTES
+                scan = engine.among(indexed, roomy) if some else None
                 self._keep(text, Selection(len(indexed), rows[status == Status.ZERO], scan))
             return self._selections[text]
 
