@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import markdown
-from benchmarks.speed import arrays, indexes, server
+from benchmarks.speed import arrays, fronts, indexes, server
 
 PARTS = {
     "startup": (arrays.startup, ()),
@@ -15,6 +15,9 @@ PARTS = {
     "faiss": (indexes.run, ("data",)),
     "migration": (server.migration, ("qdrant",)),
     "search": (server.searching, ("qdrant", "server_pid")),
+    "proxy": (fronts.proxy, ("qdrant",)),
+    "proxy-memory": (fronts.proxy_memory, ("qdrant",)),
+    "client": (fronts.client, ("qdrant",)),
     "memory": (arrays.memory, ()),
 }
 
@@ -35,6 +38,10 @@ def main():
     sizes = ["10000x384", "10000x1536", "10000x4096", "200000x1536", "1000000x384", "1000000x1536"]
     parser.add_argument("--server-sizes", nargs="*", type=size, default=list(map(size, sizes)))
     parser.add_argument("--memory-sizes", nargs="*", type=int, default=[200_000, 2_000_000])
+    parser.add_argument("--grpc-port", type=int, default=6334, help="for the proxy and the client")
+    parser.add_argument("--fronts-size", type=int, default=200_000)
+    parser.add_argument("--fronts-codec", default="flat")
+    parser.add_argument("--proxy-requests", type=int, default=1_000_000)
     options = parser.parse_args()
     for part in options.only:
         run, needs = PARTS[part]

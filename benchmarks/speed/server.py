@@ -1,18 +1,15 @@
 """Migrating, verifying and searching on a real Qdrant server, which should be on this machine."""
 
-import asyncio
 import time
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import psutil
-from qdrant_client import AsyncQdrantClient, QdrantClient, models
+from qdrant_client import QdrantClient, models
 
 from benchmarks.common import scratch_names
 from benchmarks.speed.tools import BLOCK, cli, process, row, synthetic, synthetic_blocks
 from eigentrim import (
-    AsyncCompressedQdrantClient,
     CompressedCollection,
     CompressedQdrantClient,
     LabeledQueries,
@@ -25,19 +22,15 @@ from eigentrim.stores.qdrant.points import Points
 
 PEERS = {"script": "script", "script, gzip off": "tuned", "`QdrantClient.migrate`": "builtin"}
 _SLOW_PEERS_VALUES = 320_000_000
-_ROUNDS = 3
-_CLIENTS = {
-    "sync": (QdrantClient, CompressedQdrantClient),
-    "async": (AsyncQdrantClient, AsyncCompressedQdrantClient),
-}
 UNINDEXED = models.OptimizersConfigDiff(indexing_threshold=0)
 
 
-def _client(options, **more):
-    return QdrantClient(options.qdrant, timeout=300, check_compatibility=False, **more)
+def connected(options, kind=QdrantClient, **more):
+    shared = {"grpc_port": options.grpc_port, "timeout": 300, "check_compatibility": False}
+    return kind(options.qdrant, **shared, **more)
 
 
-def _load(client, name, count, dim):
+def load(client, name, count, dim):
     """Unindexed, as are its copies then: indexing would take the same two cores from every side."""
     client.create_collection(
         name, models.VectorParams(size=dim, distance="Cosine"), optimizers_config=UNINDEXED
@@ -52,20 +45,20 @@ def _load(client, name, count, dim):
             ],
             None,
         )
-    _settle(client, name)
+    settle(client, name)
 
 
-def _settle(client, name):
+def settle(client, name):
     time.sleep(6)  # past a flush
     while client.get_collection(name).status == "yellow":
         time.sleep(1)
 
 
 def migration(options):
-    client, by_hand = _client(options), Path(__file__).with_name("by_hand.py")
+    client, by_hand = connected(options), Path(__file__).with_name("by_hand.py")
     for count, dim in options.server_sizes:
         with scratch_names(client) as names:
-            _load(client, names("docs"), count, dim)
+            load(client, names("docs"), count, dim)
             source, target = (f"{options.qdrant}/collections/{names(n)}" for n in ("docs", "small"))
             size, k, peers = f"{count:,} × {dim}", dim // 6, {}
             for peer, kind in PEERS.items():
@@ -109,20 +102,20 @@ def migration(options):
 
 
 def searching(options):
-    count, dim, client = 50_000, 1536, _client(options, prefer_grpc=True)
+    count, dim, client = 50_000, 1536, connected(options, prefer_grpc=True)
     server, size = psutil.Process(options.server_pid), f"{count:,} × {dim}"
     queries = unit(next(synthetic_blocks(count, dim))[:1000] + 1.4 * synthetic(1000, dim, seed=1))
     labels, grades = LabeledQueries(queries[:500]), [{n: 1} for n in range(500, 1000)]
     with scratch_names(client) as names:
-        _load(client, names("docs"), count, dim)
+        load(client, names("docs"), count, dim)
         client.update_collection(
             names("docs"), optimizers_config=models.OptimizersConfigDiff(indexing_threshold=10_000)
         )
-        docs = CompressedCollection.migrate(
+        CompressedCollection.migrate(
             (client, names("docs")), (client, names("small")), k=256, queries=labels
         )
         for name in ("docs", "small"):
-            _settle(client, names(name))
+            settle(client, names(name))
         wrapper, asked = CompressedQdrantClient(client), queries[500:].tolist()
 
         def measure(through, name, ef):
@@ -151,32 +144,3 @@ def searching(options):
             **row("search, server CPU", size, our_cpu, "uncompressed", cpu, "µs"),
             "nDCG@10": f"{our_score:.1f} against {score:.1f}",
         }
-
-        using, projected = docs.info()["stored_vector"], docs.transform.queries(queries).tolist()
-        pairs = _ROUNDS * list(zip(queries.tolist(), projected, strict=True))
-        for protocol, kind in product(("REST", "gRPC"), ("sync", "async")):
-            ours, theirs = asyncio.run(
-                _latencies(options, protocol, kind, names("small"), using, pairs)
-            )
-            work = f"drop-in client, {kind} {protocol} query"
-            yield {
-                **row(work, size, ours, "plain, already projected", theirs, "µs"),
-                "added": f"{ours / theirs - 1:.1%}",
-            }
-
-
-async def _latencies(options, protocol, kind, name, using, pairs):
-    """Median microseconds of a query through the wrapper, and of the same one projected already."""
-    plain_class, wrapper_class = _CLIENTS[kind]
-    plain = plain_class(options.qdrant, prefer_grpc=protocol == "gRPC", check_compatibility=False)
-    wrapped, times = wrapper_class(plain), np.empty((len(pairs), 2))
-    for at, (original, small) in enumerate(pairs):
-        calls = (wrapped, original, None), (plain, small, using)
-        for side in (at % 2, 1 - at % 2):  # the second call finds the server's caches warm
-            client, query, vector = calls[side]
-            started = time.perf_counter()
-            reply = client.query_points(name, query, using=vector)
-            if kind == "async":
-                await reply
-            times[at, side] = time.perf_counter() - started
-    return 1e6 * np.mean([np.median(times[at::2], axis=0) for at in (0, 1)], axis=0)

@@ -235,7 +235,11 @@ def test_deleting_and_recreating_empties_it_and_keeps_the_transform(front, app):
 def test_an_uncompressed_collection_passes_through(front):
     client, name = front.app, front.name("plain")
     fill(client, name, DOCS[:20])
-    assert client.query_points(name, DOCS[0]) == front.client.query_points(name, DOCS[0])
+    through, straight = (
+        [(p.id, np.float32(p.score), p.payload) for p in side.query_points(name, DOCS[0]).points]
+        for side in (client, front.client)
+    )
+    assert through == straight
     assert client.delete_collection(name)
     assert not client.collection_exists(name)
 

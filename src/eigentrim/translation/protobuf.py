@@ -54,6 +54,14 @@ def _only(message: Any) -> Any:
     return getattr(message, message.DESCRIPTOR.fields[0].name)
 
 
+def _without_empty_clauses(value: Any) -> Any:
+    """gRPC cannot tell an absent clause from an empty one."""
+    if isinstance(value, dict):
+        kept = (name for name in value if value[name] or name not in ("must", "should", "must_not"))
+        return {name: _without_empty_clauses(value[name]) for name in kept}
+    return list(map(_without_empty_clauses, value)) if isinstance(value, list) else value
+
+
 class Protobuf:
     def get(self, node: Node, name: str) -> Any:
         if (field := _field(node.__class__, name)) is None:
@@ -110,9 +118,10 @@ class Protobuf:
         is_filter = isinstance(node, grpc.Filter)
         convert = GrpcToRest.convert_filter if is_filter else GrpcToRest.convert_search_params
         try:
-            return convert(node).model_dump(mode="json", by_alias=True, exclude_none=True)
+            plain = convert(node).model_dump(mode="json", by_alias=True, exclude_none=True)
         except ValueError as error:
             raise InputError("this filter is newer than the installed qdrant-client") from error
+        return dict(_without_empty_clauses(plain))
 
     def matrix(self, given: Sequence[Any], is_query: bool) -> Floats:
         rows = [np.array(_dense(vector), np.float32) for vector in given]
