@@ -20,7 +20,7 @@ from eigentrim.readers.settings import column_roles, grade_words
 from eigentrim.readers.tables.table import Table
 from eigentrim.readers.text import existing
 from eigentrim.readers.vector_files import open_vectors
-from eigentrim.recording import Asked, is_recording, read_recording
+from eigentrim.recording import Asked, is_recording, read_recording, recorded_names
 
 MAX_QUERY_VALUES = 1 << 30
 
@@ -107,7 +107,8 @@ class LabeledQueries:
         if _holds_recordings(folder := existing(queries)):
             if qrels is not None or ids or embed:
                 raise InputError(f"{queries} is a recording, which takes no labels, ids or --embed")
-            return cls.from_recording(folder)
+            # Which vector's queries are meant is settled when they meet a collection.
+            return cls.from_recording(folder, next(iter(recorded_names(folder)), None))
         judgments, asked = _judgments(qrels, labelling), column_roles(labelling.get("columns"))
         judged = judgments.queries() if judgments else set()
 

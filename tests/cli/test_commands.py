@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -139,6 +140,63 @@ def test_the_demo_compresses_into_both_stores(cli):
     )
     assert (outcome.code, len(after)) == (0, 2)
     assert min(after) > 0.85 * before
+
+
+@pytest.mark.parametrize("target", ["faiss:small", "qdrant:data#small"])
+def test_each_command_ends_with_the_next_one_and_that_works(cli, target):
+    words = ["migrate", "few.npy", target, "--k", 40, "--queries", "queries.npy"]
+    outcome = cli(*words)
+    assert "48 dimensions become 40" in outcome.out
+    assert "160 bytes, against 192" in outcome.out
+    for expected in ("verify", "search" if target[0] == "f" else "cutover"):
+        program, *words = shlex.split(outcome.out.splitlines()[-1])
+        outcome = cli(*words)
+        assert (program, words[0], outcome.code) == ("eigentrim", expected, 0)
+
+
+def test_search_takes_a_filter(cli):
+    cli("migrate", "docs.npy", "faiss:small", "--k", 8)
+    words = ["search", "faiss:small", "--queries", "queries.npy", "--filter"]
+    run = cli(*words, '{"must": [{"has_id": [77]}]}').out
+    assert {line.split()[2] for line in run.splitlines()} == {"77"}
+    assert "--filter, line 1: not JSON" in cli(*words, "{must}").err
+
+
+def test_a_choice_of_columns_is_stated(cli, tmp_path):
+    rows = "".join(f"{n},{n},doc {n},1\n" for n in range(20))
+    (tmp_path / "labels.csv").write_text("id,query_id,item,relevance\n" + rows)
+    cli("migrate", "docs.npy", "faiss:small", "--k", 16, "--ids", "ids.txt")
+    assert cli("evaluate", "faiss:small", *QUERIES[:3], "labels.csv").err == (
+        "read: labels.csv: queries from 'query_id', documents from 'item', "
+        "grades from 'relevance'\n"
+    )
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"eigentrim {version('eigentrim')}\n"
+
+
+def test_running_out_of_memory_is_one_line(cli, monkeypatch):
+    monkeypatch.setattr("eigentrim.fitting.fit.prepare", lambda *_: np.empty(1 << 55))
+    outcome = cli("fit", "docs.npy", "--k", 8, "-o", "t.json")
+    assert (outcome.code, outcome.err.count("\n"), "out of memory" in outcome.err) == (1, 1, True)
+
+
+def test_qdrant_needs_no_faiss_and_what_does_says_how_to_get_it():
+    script = """
+import sys
+sys.modules["faiss"] = None
+import eigentrim, numpy, qdrant_client
+docs, client = numpy.load("docs.npy"), qdrant_client.QdrantClient(":memory:")
+print(eigentrim.plan(docs, bytes=8, store="qdrant").store)
+print(eigentrim.CompressedCollection.migrate(docs, (client, "a"), k=40).verify(docs).ok)
+try:
+    eigentrim.CompressedCollection.migrate(docs, "faiss:small", k=8)
+except eigentrim.InputError as error:
+    print("pip install faiss-cpu" in str(error))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["qdrant", "True", "True"]
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,10 @@ def texts_of(ids):
     return list(map(str, ids))
 
 
+def pooled_lists(shop, name):
+    return shop.pool(f"qid doc_ids {name}").groupby("qid").agg(list).reset_index()
+
+
 CLEAN = {
     "row-counter.csv": lambda s: counted(s.pool("query_id sku relevance")),
     "unknown-names.csv": lambda s: counted(s.pool("anfrage artikel relevance"), "zeile"),
@@ -44,6 +48,8 @@ CLEAN = {
     "miracl.jsonl": lambda s: by_query(
         s, "query_id query positive_passages", lambda docs: [{"docid": d, "text": ""} for d in docs]
     ).assign(negative_passages=[[{"docid": docs[0]}] for docs in s.bad.values()]),
+    "side-by-side.jsonl": lambda s: pooled_lists(s, "labels"),
+    "bars.csv": lambda s: by_query(s, "id query relevant", lambda d: "|".join(texts_of(d))),
     "triples.csv": lambda s: pd.DataFrame(
         [(q, d, s.bad[q][0]) for q in s.good for d in s.good[q]],
         columns=["query", "positive", "negative"],
@@ -89,6 +95,7 @@ def bare(frame):
         (lambda s: s.pool("query_id doc_id take", "abc", "defg"), "--columns grade=take"),
         (lambda s: bare(run_of(s).drop(columns="score")), "column 3 looks like ranks"),
         (lambda s: bare(run_of(s).drop(columns="rank")), "column 3 looks like similarities"),
+        (lambda s: pooled_lists(s, "mask"), "--columns grade=mask"),
         (run_of, "it is a run"),
         (lambda s: run_of(s).drop(columns="score"), "ranks of a run"),
         (lambda s: bare(CLEAN["triples.csv"](s)), "column 3 looks like ids"),
@@ -127,6 +134,13 @@ def test_the_options_settle_it(shop):
 def test_words_have_the_documented_gains(shop, words, gains):
     labels = [{"qid": 0, "product_id": n, "label": word} for n, word in enumerate(words)]
     assert LabeledQueries(shop.vectors[:1], labels).qrels == {"0": gains}
+
+
+@pytest.mark.parametrize("yes", [1, "1", True, "yes"])
+def test_labels_keep_the_form_by_which_a_half_finished_migration_knows_them(shop, yes):
+    queries = LabeledQueries(shop.vectors[:2], [(1, 9, yes), (0, 7, yes), (0, 10, yes)])
+    found = bound(queries, open_source(shop.vectors)).qrels
+    assert repr(found) == "{'0': {'10': 1.0, '7': 1.0}, '1': {'9': 1.0}}"
 
 
 def test_quepid_names_queries_by_their_text_and_leaves_rows_unrated(shop):

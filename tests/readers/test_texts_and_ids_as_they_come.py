@@ -2,6 +2,9 @@ import pandas as pd
 import pytest
 
 from eigentrim import InputError, LabeledQueries
+from eigentrim.recording import Asked, Recorder
+from eigentrim.stores.binding import bound
+from eigentrim.stores.locations import open_source
 
 
 def asked(shop, names="query_id query"):
@@ -95,3 +98,17 @@ def test_a_whole_row_never_becomes_an_id(shop, name, form):
     path = shop.save(name, lines(form, zip(shop.ids, shop.texts, strict=True)))
     with pytest.raises(InputError, match="line 1: "):
         shop.read(shop.vectors, ids=path)
+
+
+def test_a_recording_gives_the_queries_of_the_collections_vector(shop, tmp_path):
+    recorder = Recorder(tmp_path)
+    for name, row in (("", 0), ("image", 1), ("image", 2)):
+        recorder.offer("docs", name, lambda row=row: (shop.vectors[row], Asked(limit=row + 3)))
+    recorder.close()
+    source = open_source(shop.vectors)
+    source.vector = "image"
+    queries = bound(LabeledQueries.from_files(tmp_path / "docs"), source)
+    assert sorted(request.limit for request in queries.requests) == [4, 5]
+    assert queries.take([1]).requests == queries.requests[1:]
+    with pytest.raises(InputError, match="holds recordings of 'docs'"):
+        LabeledQueries.from_files(tmp_path)

@@ -28,6 +28,7 @@ TABLES = {
     "numpy.csv": lambda s: with_cells(s, str),
     "postgres.tsv": lambda s: with_cells(s, lambda v: "{" + ",".join(map(str, v)) + "}"),
     "wide.csv": lambda s: pd.DataFrame(s.vectors).assign(id=s.ids, text=s.texts),
+    "texts.parquet": lambda s: with_cells(s, lambda v: str(v.tolist())),
     "wide.xlsx": lambda s: pd.DataFrame(s.vectors).add_prefix("v").assign(id=s.ids, text=s.texts),
 }
 

@@ -1,4 +1,5 @@
 import datetime
+import os
 import uuid
 
 import faiss
@@ -9,6 +10,7 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CompressedCollection, EigentrimWarning, InputError, fit
+from eigentrim.stores.faiss.source import IndexFile
 from eigentrim.stores.locations import open_source
 from eigentrim.stores.protocols.sources import sample_all, scan_all
 from tests.support.data import embeddings, fill
@@ -133,6 +135,15 @@ def test_a_faiss_file_that_is_saved_over_meanwhile_stops_the_read(tmp_path):
     faiss.write_index(faiss.IndexFlat(16), str(tmp_path / "x.faiss"))
     with pytest.raises(InputError, match="changed while"):
         list(scan_all(source))
+
+
+def test_a_faiss_file_that_is_cut_short_in_the_middle_of_a_block_is_no_crash(tmp_path, monkeypatch):
+    faiss.write_index(built("Flat"), str(tmp_path / "x.faiss"))
+    source = open_source(tmp_path / "x.faiss")
+    monkeypatch.setattr(
+        IndexFile, "_require_unchanged", lambda _: os.truncate(tmp_path / "x.faiss", 0)
+    )
+    np.testing.assert_array_equal(next(scan_all(source)).vectors, DOCS)
 
 
 def test_a_sample_of_a_sorted_file_is_unbiased():

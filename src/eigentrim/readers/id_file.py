@@ -18,7 +18,7 @@ from eigentrim.readers.text import existing, kind_of, opened
 
 _NAMES = (*roles.OWN_ID, *roles.DOCUMENT_ID, *roles.QUERY_ID, *roles.QUERY_TEXT, *roles.TEXT)
 _IDS = Expected(_NAMES, separators="\t")
-_WHOLE_ROW = re.compile(r"(\d+)[,;| ].+|([^\s,;|]+)[,;|].*\s.*")
+_WHOLE_ROW = re.compile(r"(\d+)[,;| ].+|([^\s,;|]+)[,;|].*\s.*|(\{.*:.*\})")
 
 
 def read_ids(
@@ -71,7 +71,7 @@ def _one_column(table: Table, count: int) -> Table:
     if _IDS.count(cells[:1]):
         return table.take(range(1, len(cells)))
     rows = [_WHOLE_ROW.fullmatch(cell) for cell in cells[:200]]
-    if len({row[1] or row[2] for row in rows if row}) == len(rows) > 2:
+    if len({row[1] or row[2] or row[3] for row in rows if row}) == len(rows) > 2:
         raise table.error(0, "this looks like a row of a table; add a header with a column id")
     return table
 

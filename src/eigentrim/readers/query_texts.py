@@ -11,7 +11,7 @@ from eigentrim.errors import InputError
 from eigentrim.readers import roles
 from eigentrim.readers.tables.objects import KEY
 from eigentrim.readers.tables.opening import read_table
-from eigentrim.readers.tables.table import Expected, Table, is_blank
+from eigentrim.readers.tables.table import Expected, Table, is_blank, words_of
 from eigentrim.readers.text import existing, kind_of, note, read_text
 
 _TEXT = (*roles.QUERY_TEXT, "text", "title")
@@ -54,6 +54,9 @@ def read_query_texts(
 def _text_column(table: Table, own: str | None) -> str:
     columns = {name: roles.Values(c) for name, c in table.columns.items() if name != own}
     named = [name for name in table.named(_TEXT) if name != own]
+    asking = [name for name in columns if {"query", "question"} & set(words_of(name))]
+    if not table.named(roles.QUERY_TEXT):
+        named = [name for name in asking if columns[name].prose] + named
     worded = [name for name in named if not columns[name].integers] or named
     prose = [name for name, values in columns.items() if values.prose] or list(columns)
     return roles.only(table, worded[:1] or prose, "the queries' texts", "--columns text=NAME")
@@ -65,6 +68,8 @@ def _with_names(table: Table) -> Table:
     if len(columns) == 1 and table.textual:
         if len(table) > 1 and _TEXTS.count(columns[0][:1]):
             return replace(table, columns={"text": columns[0]}).take(range(1, len(table)))
+        if ".W" in columns[0][:9]:
+            raise table.error(0, "this is the SMART format; save the ids and texts as a table")
         numbered = [found for text in columns[0] if (found := _NUMBERED.fullmatch(text))]
         if len({found[1] for found in numbered}) == len(table) > 1:
             if all(found[2] != " " for found in numbered):

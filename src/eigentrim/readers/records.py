@@ -157,7 +157,7 @@ def _others(chunk: Table, vector: list[str]) -> Iterator[Mapping[str, Any]]:
     if not chunk.headed and len(names) == 1:
         columns = {"id": columns[names[0]]}
     # A data frame's unnamed index is no part of the data, unless it holds the ids.
-    columns = {n: c for n, c in columns.items() if not (roles.is_index(n) and str(c[0]).isdigit())}
+    columns = {n: c for n, c in columns.items() if not (roles.is_index(n) and roles.ascends(c))}
     return ({name: cells[row] for name, cells in columns.items()} for row in range(len(chunk)))
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from eigentrim.errors import InputError, some
-from eigentrim.ids import as_id, key_of
+from eigentrim.ids import as_id, as_unsigned, key_of
 from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
 
 QUERY_ID = ("queryid", "queryids", "qid", "topicid", "questionid", "queryno", "topic")
@@ -116,6 +116,12 @@ def is_index(name: str) -> bool:
     return bool(_INDEX.fullmatch(plain(name)))
 
 
+def ascends(cells: Sequence[Any]) -> bool:
+    """As the index that is left in a data frame when rows are dropped."""
+    numbers = [as_unsigned(str(cell)) for cell in cells]
+    return all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
+
+
 def by_evidence(
     columns: Mapping[str, Values], named: Sequence[str], find: Find | None, finest: bool
 ) -> list[str]:
@@ -175,7 +181,7 @@ def id_column(table: Table, asked: str | None, needed: bool = False) -> str | No
     keys = [n for n in unique if not columns[n].prose and plain(n) not in TEXT]
     if indexes := [name for name in keys if is_index(name) and not columns[name].integers]:
         return indexes[0]
-    keys = [name for name in keys if not is_index(name)]
+    keys = [name for name in keys if not (is_index(name) and ascends(table.columns[name]))]
     if needed:
         return only(table, keys, "the ids", "--id-column NAME")
     rows = list(map(str, range(len(table))))

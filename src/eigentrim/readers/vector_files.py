@@ -24,9 +24,11 @@ def open_vectors(
     kind = _kind(paths[0])
     if kind == "parquet":
         from eigentrim.readers.parquet import ParquetFiles
+        from eigentrim.readers.tables.arrow import has_lists
 
-        return ParquetFiles(path, paths, column)
-    if kind in ("text", "workbook"):
+        if has_lists(paths[0]):
+            return ParquetFiles(path, paths, column)
+    if kind in ("text", "workbook", "parquet"):
         from eigentrim.readers.records import RecordFiles
 
         return RecordFiles(paths, column)

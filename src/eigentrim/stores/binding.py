@@ -13,6 +13,7 @@ from eigentrim.labels import LabeledQueries
 from eigentrim.readers.roles import keys_of, tidied
 from eigentrim.readers.saved.haystack import qdrant_point
 from eigentrim.readers.tables.table import plain
+from eigentrim.recording import recorded_names
 from eigentrim.stores.batch import unpacked
 from eigentrim.stores.files import FileSource
 from eigentrim.stores.protocols.copying import Target
@@ -37,6 +38,8 @@ def bound(queries: Any, collection: Source | Target) -> LabeledQueries | None:
     """Wherever queries are asked for, a bare matrix stands for unlabelled ones."""
     if not isinstance(queries, LabeledQueries):
         return None if queries is None else LabeledQueries(queries)
+    if queries.recording and len(recorded_names(queries.recording)) > 1:
+        return LabeledQueries.from_recording(queries.recording, _vector_of(collection))
     if not queries.is_unbound:
         return queries
     if queries.doc_field:
@@ -55,6 +58,10 @@ def bound(queries: Any, collection: Source | Target) -> LabeledQueries | None:
     if taken.doc_column and all(key.isdecimal() for key in probes):
         _require_no_namesake(collection, taken.doc_column)
     return taken
+
+
+def _vector_of(collection: Any) -> str:
+    return str((collection if hasattr(collection, "scan") else collection.state.origin).vector)
 
 
 def _require_no_namesake(collection: Source | Target, column: str) -> None:

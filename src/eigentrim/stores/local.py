@@ -43,8 +43,9 @@ def open_local(
 
     def choose(table: Table) -> str | None:
         name = roles.id_column(table, id_column, needed=ids is not None)
-        if name and not id_column and name not in chosen and (plain(name) != "id" or ids):
-            note(f"{table.origin}: ids from {name!r}")
+        alike = [plain(other) for other in table.columns if roles.is_id_name(other)]
+        if not id_column and (name or alike) and (alike != ["id"] or not name):
+            note(f"{table.origin}: ids from {repr(name) if name else 'row numbers'}")
         chosen.append(name)
         return name
 

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from eigentrim.errors import InputError, some
-from eigentrim.readers.roles import Values
+from eigentrim.readers.roles import Values, only
 from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
 
 SURE_NAMES = (
     *("relevance", "rel", "grade", "label", "judgment", "judgement", "rating", "gain", "relevant"),
-    *("isrelevant", "relevancescore", "relevancegrade", "relevancelabel", "assessment", "verdict"),
+    *("isrelevant", "relevancegrade", "relevancelabel", "assessment", "verdict"),
 )
-NAMES = (*SURE_NAMES, "score")
+NAMES = (*SURE_NAMES, "score", "relevancescore")
 _SCALES: Sequence[dict[str, float]] = (
     {"x": 1},  # alone it is a tick, and beside a tick it is a cross
     {
@@ -34,7 +34,15 @@ _MOST_VERDICTS = 20
 def is_grade_name(name: str) -> bool:
     words = words_of(name)
     qualified = words[-1:] and words[-1] in SURE_NAMES[:7] and words[0] not in ("not", "non")
-    return plain(name) in NAMES or bool(qualified)
+    return plain(name).removesuffix("s") in NAMES or bool(qualified)
+
+
+def column_of(table: Table, names: Sequence[str]) -> str | None:
+    """Of these columns, the one that holds the grades: by its name, or by its words."""
+    found = [name for name in names if plain(name).removesuffix("s") in NAMES]
+    found = found or [name for name in names if is_grade_name(name)]
+    found = found or [name for name in names if is_scale(table.columns[name][:2000])]
+    return only(table, found, "the grades", "--columns grade=NAME") if found else None
 
 
 def as_number(cell: object) -> float | None:
@@ -66,7 +74,7 @@ def grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float
     words = {cell: _word(cell) for cell in distinct}
     own = {_word(word): grade for word, grade in given.items()}
     scale = own or next((s for s in _SCALES if s.keys() >= set(words.values())), {})
-    grades = {cell: scale.get(words[cell], grade) for cell, grade in grades.items()}
+    grades = {c: float(scale[words[c]]) if words[c] in scale else g for c, g in grades.items()}
     if unknown := [cell for cell, grade in grades.items() if grade is None]:
         raise table.error(
             cells.index(unknown[0]),
@@ -121,7 +129,7 @@ def require_grades(
     whole = all(float(grade).is_integer() for grade in distinct)
     if are_ranks(queries, grades):
         looks = "ranks, so this is a run"
-    elif not whole and len(distinct) > max(_MOST_VERDICTS, min(len(grades) / 4, 2 * _MOST_GRADES)):
+    elif not whole and len(distinct) > _MOST_VERDICTS:
         looks = "similarities, so this is a run"
     elif whole and max(distinct, default=0) > _MOST_GRADES and not table.headed:
         looks = "ids, so these are triples (read the positives with --columns grade=none)"

@@ -1,6 +1,6 @@
 """A table of judgments, whose columns are settled as the queries and documents become known."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from eigentrim.readers.qrels import grades, lists
 from eigentrim.readers.roles import Find, Values
 from eigentrim.readers.tables.objects import KEY, VALUE
 from eigentrim.readers.tables.opening import read_table
-from eigentrim.readers.tables.table import Expected, Table, is_blank, plain, words_of
+from eigentrim.readers.tables.table import Expected, Table, plain, words_of
 from eigentrim.readers.text import note
 
 Qrels = dict[str, dict[str, float]]
@@ -27,6 +27,7 @@ _RELEVANT = {
 }
 _NOT_RELEVANT = {
     *("negative", "negatives", "neg", "excluded", "irrelevant", "non", "not", "rejected", "hard"),
+    *("distractor", "distractors", "wrong", "false"),
     *("retrieved", "candidate", "candidates", "predicted", "top", "hits", "results", "rank"),
 }
 _RANK = ("rank", "position", "ranking")
@@ -91,25 +92,35 @@ class Judgments:
         return words[-1] in (*_RELEVANT, *_DOCUMENT) or words[-1].endswith(("id", "s", "long"))
 
     @cached_property
+    def _lists(self) -> dict[str, list[Any]]:
+        table = self.table
+        named = table.named(_DOCUMENT)
+
+        def several(name: str) -> bool:
+            lists_them = self._is_relevant(name) and not named
+            return table.headed and (lists_them or name.lower().endswith(("ids", "docs", "ments")))
+
+        found = {name: lists.lists_in(table, name, several(name)) for name in table.columns}
+        return {name: cells for name, cells in found.items() if cells is not None}
+
+    @cached_property
     def _grade(self) -> str | None:
         if "grade" in self._fixed:
             return self._fixed["grade"]
-        table = self.table
-        names = [name for name in table.columns if name not in self._fixed.values()]
-        # A column called "relevant" may list the documents instead.
-        single = [n for n in names if plain(n) != "relevant" or not _lists_ids(table, n)]
-        found = [name for name in single if plain(name) in grades.NAMES]
-        found = found or [name for name in single if grades.is_grade_name(name)]
-        found = found or [name for name in names if grades.is_scale(table.columns[name][:2000])]
-        return roles.only(table, found, "the grades", "--columns grade=NAME") if found else None
+        taken = [*self._fixed.values(), *self._lists]
+        if len(self.table.columns) == 2:  # then "relevant" can only name the documents
+            taken += self.table.named(["relevant"])
+        return grades.column_of(self.table, [n for n in self.table.columns if n not in taken])
 
     @cached_property
     def candidates(self) -> dict[str, Values]:
         """The columns that may hold the documents."""
         names = [fixed] if (fixed := self._fixed.get("doc")) else self._free()
-        for name in names:
-            if (spread := lists.spread(self.table, name, self.query, self._grade)) is not None:
-                self._spread[name] = spread
+        if len(self._lists) > 1 and not fixed:
+            names = [n for n in names if not grades.is_grade_name(n) or self._named({n})] or names
+        kept = [name for name in (self.query, self._grade) if name]
+        for name in self._lists.keys() & names:
+            self._spread[name] = lists.spread(self.table, name, self._lists, kept)
         columns = {n: Values(self._spread.get(n, self.table).columns[n]) for n in names}
         columns = {name: values for name, values in columns.items() if values.keys} or columns
         counters = [n for n, v in columns.items() if v.counter and n not in self._named(columns)]
@@ -120,7 +131,7 @@ class Judgments:
             return {name: values for name, values in columns.items() if name not in counters}
         return columns
 
-    def _named(self, columns: Mapping[str, Values]) -> list[str]:
+    def _named(self, columns: Collection[str]) -> list[str]:
         named = [*self.table.named(_DOCUMENT), *filter(self._is_relevant, columns)]
         return [name for name in dict.fromkeys(named) if name in columns]
 
@@ -148,9 +159,10 @@ class Judgments:
     def graded(self, document: str) -> Qrels:
         table, grade = self._spread.get(document, self.table), self._grade
         if document in self._spread:
-            grade = grade or lists.GRADE
-        elif "grade" not in self._fixed and grade is None:
-            self._require_no_verdicts(document)
+            others = [name for name in table.columns if name not in (self.query, document)]
+            grade = grade or grades.column_of(table, [n for n in others if not self._named({n})])
+        if "grade" not in self.asked and grade is None:
+            self._require_no_verdicts(table, document)
         marks: list[Any] = [1.0] * len(table)
         if grade:
             marks = grades.grades_in(table, grade, self._worth)
@@ -165,7 +177,7 @@ class Judgments:
             kept = {name: table.columns[name] for name in (self.query, document)}
             table, marks = replace(table, columns=kept).take(rated), [marks[row] for row in rated]
         queries, documents = (_keys(table, name) for name in (self.query, document))
-        if grade and not self._trusted and plain(grade) not in grades.SURE_NAMES:
+        if grade and not self._trusted and (plain(grade) not in grades.SURE_NAMES):
             self._require_no_run(grade, queries)
             grades.require_grades(table, grade, queries, marks)
         found: dict[str, dict[str, Any]] = {query: {} for query in dict.fromkeys(queries)}
@@ -187,15 +199,18 @@ class Judgments:
                     f"judgments; if {grade!r} does hold grades, say --columns grade={grade}"
                 )
 
-    def _require_no_verdicts(self, document: str) -> None:
+    def _require_no_verdicts(self, table: Table, document: str) -> None:
         """With no grades every pair is relevant, so no column may say otherwise."""
-        table = self.table
         for at, name in enumerate(table.columns, 1):
             known = name in (self.query, document) or roles.is_index(name) or roles.is_id_name(name)
-            negatives = {"negative", "neg"}.intersection(words_of(name))
+            negatives = {"negative", "negatives", "neg", "excluded"}.intersection(words_of(name))
             if known or plain(name) in ("iteration", "iter", "q0", *_QUERY):
                 continue
-            if negatives and self._is_relevant(document):
+            if (
+                (negatives and self._is_relevant(document))
+                or (name in self._spread
+                and self._named({name}))
+            ):
                 continue
             if grades.may_be_grades(table, name, self.query, document):
                 raise InputError(
@@ -206,12 +221,6 @@ class Judgments:
 
 def _dense(values: Values) -> bool:
     return values.unique and values.integers and max(map(int, values.keys)) <= values.rows
-
-
-def _lists_ids(table: Table, name: str) -> bool:
-    cell = next((cell for cell in table.columns[name] if not is_blank(cell)), "")
-    alone = not table.named((*_DOCUMENT, "id"))
-    return alone and (len(table.columns) == 2 or str(cell)[:1] in ("[", "{"))
 
 
 def _keys(table: Table, name: str) -> list[str]:

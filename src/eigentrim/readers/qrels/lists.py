@@ -4,68 +4,79 @@ import ast
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
-from eigentrim.readers.qrels.grades import NAMES
 from eigentrim.readers.roles import DOCUMENT_ID, OWN_ID
 from eigentrim.readers.tables.objects import KEY
-from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
+from eigentrim.readers.tables.table import Table, is_blank, plain
 
-GRADE = "score"
-"""The column for the grades that the cells hold, if they hold any."""
+_SEPARATOR = re.compile(r"\s*[,;|]\s*|(?<=\d)\s+(?=\S*\d)")
 
 
-def spread(table: Table, name: str, query: str, grade: str | None) -> Table | None:
-    """The query, document and grade columns, a document a row; None if it has that already."""
+def lists_in(table: Table, name: str, several: bool) -> list[Any] | None:
+    """A column's cells as lists or objects, if it holds such. Where its name says that a cell has
+    `several` values, text needs no brackets."""
     cells = table.columns[name]
-    if set(map(type, cells)) <= {str, int, float, type(None)}:
+    if all(issubclass(k, str) or not issubclass(k, Collection) for k in set(map(type, cells))):
         texts = [cell for cell in cells[:200] if isinstance(cell, str) and cell]
-        plural = (words_of(name) or [""])[-1].endswith("s") and table.headed
         bracketed = texts and all(text[0] + text[-1] in ("[]", "{}") for text in texts)
-        if not (bracketed or (plural and re.search(r"[,;|]", "".join(texts)))):
+        if not (bracketed or (several and any(map(_SEPARATOR.search, texts)))):
             return None
-        cells = [_parsed(cell) if isinstance(cell, str) else cell for cell in cells]
-    rows, documents, grades = list[int](), list[Any](), list[Any]()
-    for row, cell in enumerate(cells):
-        found, own = _members(cell)
+    return [
+        _parsed(cell) if isinstance(cell, str) and table.unit != KEY else cell for cell in cells
+    ]
+
+
+def spread(table: Table, name: str, lists: Mapping[str, list[Any]], kept: list[str]) -> Table:
+    """A document a row, with the `kept` columns and whatever else is said of each document."""
+    rows, documents, said = list[int](), list[Any](), dict[str, dict[int, Any]]()
+    for row, cell in enumerate(lists[name]):
+        found, columns = _members(cell)
         if table.unit == KEY and None in found:
             raise table.error(row, "this is nested more deeply than queries and their documents")
-        given: Any = table.columns[grade][row] if grade else 1
-        if not _is_list(given):
-            given = [given] * len(found)
-        elif len(given) != len(found):
-            raise table.error(row, f"{name!r} and {grade!r} differ in length")
+        for column, values in columns.items():
+            said.setdefault(column, {}).update(enumerate(values, len(rows)))
         rows += [row] * len(found)
         documents += found
-        grades += given if own is None else own
-    taken = replace(table, columns={query: table.columns[query]}).take(rows)
-    return replace(taken, columns={**taken.columns, name: documents, grade or GRADE: grades})
+    taken = replace(table, columns={column: table.columns[column] for column in kept}).take(rows)
+    columns = {column: list(map(values.get, range(len(rows)))) for column, values in said.items()}
+    for other, cells in lists.items():
+        pairs = zip(cells, lists[name], strict=True)
+        if other != name and all(_size(ours) == _size(theirs) for ours, theirs in pairs):
+            columns[other] = [value for cell in cells for value in _members(cell)[0]]
+    return replace(taken, columns={**taken.columns, **columns, name: documents})
+
+
+def _size(cell: Any) -> int:
+    return len(cell) if _is_list(cell) else int(not is_blank(cell))
 
 
 def _is_list(cell: object) -> bool:
     return isinstance(cell, Collection) and not isinstance(cell, str | bytes)
 
 
-def _members(cell: Any) -> tuple[list[Any], list[Any] | None]:
+def _members(cell: Any) -> tuple[list[Any], dict[str, list[Any]]]:
     if isinstance(cell, Mapping):
-        return list(cell), list(cell.values())
+        return list(cell), {"score": list(cell.values())}
     members = list(cell) if _is_list(cell) else [] if is_blank(cell) else [cell]
-    if members and all(isinstance(member, Mapping) for member in members):
-        keys = {plain(key): key for key in members[0]}
-        own = next((keys[name] for name in (*DOCUMENT_ID, *OWN_ID) if name in keys), None)
-        grade = next((keys[name] for name in NAMES if name in keys), None)
-        return [m.get(own) for m in members], grade and [m.get(grade) for m in members]
-    return members, None
+    if not members or not all(isinstance(member, Mapping) for member in members):
+        return members, {}
+    keys = {plain(key): key for key in members[0]}
+    own = next((keys[name] for name in (*DOCUMENT_ID, *OWN_ID) if name in keys), None)
+    others = [key for key, value in members[0].items() if isinstance(value, Real | str | None)]
+    columns = {str(key): [member.get(key) for member in members] for key in others if key != own}
+    return [member.get(own) for member in members], columns
 
 
 def _parsed(text: str) -> Any:
     """A list as Python, JSON, numpy or a person writes one."""
-    if text[:1] == "{" and ":" in text:
+    if text[:1] in ("[", "{") and "{" in text and ":" in text:
         try:
             return ast.literal_eval(text)
         except (ValueError, SyntaxError, TypeError, RecursionError):
             return text
     if text[:1] not in ("[", "{"):
-        return [part.strip() for part in re.split(r"[,;|]", text) if part.strip()]
+        return list(filter(None, _SEPARATOR.split(text)))
     items = re.findall(r"""'([^']*)'|"([^"]*)"|([^\s,'"]+)""", text[1:-1])
     return ["".join(item) for item in items]

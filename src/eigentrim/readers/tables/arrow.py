@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from eigentrim.errors import InputError
 from eigentrim.readers.tables.objects import from_columns
-from eigentrim.readers.tables.table import Table
+from eigentrim.readers.tables.table import CHUNK_ROWS, Table
 from eigentrim.readers.text import is_gzipped, read_bytes
 
 UNNAMED_INDEX = "__index_level_"
@@ -28,13 +28,24 @@ def parquet_file(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: not a readable Parquet file ({error})") from error
 
 
-def from_parquet(path: Path) -> Table:
-    """Every column but those of vectors, which only a source needs."""
+def from_parquet(path: Path, streamed: bool) -> Iterator[Table]:
+    """Every column but lists of floats, which only a source needs."""
     with parquet_file(path) as file:
-        first = next(file.iter_batches(1), None)
+        first, at = next(file.iter_batches(1), None), 0
         names = [n for n in file.schema_arrow.names if first is None or not _is_vector(first[n])]
-        data, ranges = file.read(names), named_ranges(file.schema_arrow)
-        return from_columns({**ranges, **python_values(data).to_pydict()}, str(path))
+        ranges = named_ranges(file.schema_arrow)
+        for batch in file.iter_batches(CHUNK_ROWS * (1 if streamed else 64), columns=names):
+            own = {name: values[at : at + len(batch)] for name, values in ranges.items()}
+            yield from_columns(own | python_values(batch).to_pydict(), str(path), at)
+            at += len(batch)
+
+
+def has_lists(path: Path) -> bool:
+    """Whether a column holds lists of numbers."""
+    with parquet_file(path) as file:
+        kinds = (getattr(field.type, "storage_type", field.type) for field in file.schema_arrow)
+        items = [kind.value_type for kind in kinds if hasattr(kind, "value_field")]
+    return any(pa.types.is_floating(item) or pa.types.is_integer(item) for item in items)
 
 
 def _is_vector(column: Any) -> bool:

@@ -133,7 +133,7 @@ def _are_records(value: object) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
 
 
-def from_columns(given: Mapping[Any, Any], origin: str) -> Table:
+def from_columns(given: Mapping[Any, Any], origin: str, above: int = 0) -> Table:
     """A single value stands for a whole column of it. Rows that hold nothing are left out."""
     first = next((list(column) for column in given.values() if isinstance(column, Mapping)), [])
     many = {
@@ -146,7 +146,7 @@ def from_columns(given: Mapping[Any, Any], origin: str) -> Table:
         raise InputError(f"{origin}: the columns differ in length")
     size = sizes.pop()
     columns = {str(name): many.get(name) or [value] * size for name, value in given.items()}
-    table, blank = Table(origin, columns, range(1, size + 1)), list(range(size))
+    table, blank = Table(origin, columns, range(above + 1, above + size + 1)), list(range(size))
     for cells in columns.values():
         blank = [row for row in blank if is_blank(cells[row])]
     return table.take(sorted(set(range(size)) - set(blank))) if blank else table

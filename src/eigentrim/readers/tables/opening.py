@@ -25,7 +25,7 @@ def chunks_of(path: Path, expected: Expected, streamed: bool = False) -> Iterato
     if kind == "parquet" or suffix in (".parquet", ".pq"):
         from eigentrim.readers.tables.arrow import from_parquet
 
-        return iter([from_parquet(path)])
+        return from_parquet(path, streamed)
     if kind == "workbook":
         from eigentrim.readers.tables.workbook import from_workbook
 
