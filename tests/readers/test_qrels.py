@@ -66,6 +66,7 @@ def test_parquet_and_python_objects(tmp_path):
         assert read_qrels(pairs) == {"q": {"a": 1, "b": 1}}
     titled = {"qid": ["q", "q", "r"], "docid": ["a", "b", "a"], "title": ["A", "B", "A"]}
     assert read_qrels(titled) == {"q": {"a": 1, "b": 1}, "r": {"a": 1}}
+    assert read_qrels({1: [2], 3: {4: 2}}) == {"1": {"2": 1}, "3": {"4": 2}}
     assert read_qrels({1: [np.int64(2), "3"], "4": 5}) == {"1": {"2": 1, "3": 1}, "4": {"5": 1}}
 
 

@@ -41,6 +41,9 @@ def spread(table: Table, name: str, lists: Mapping[str, list[Any]], kept: list[s
         documents += found
     taken = replace(table, columns={column: table.columns[column] for column in kept}).take(rows)
     columns = {column: list(map(values.get, range(len(rows)))) for column, values in said.items()}
+    for at, row in enumerate(rows if table.unit == KEY and "score" in columns else ()):
+        if not isinstance(lists[name][row], Mapping) and at not in said["score"]:
+            columns["score"][at] = 1  # a bare list, among objects that have grades
     for other, cells in lists.items():
         pairs = zip(cells, lists[name], strict=True)
         if other != name and all(_size(ours) == _size(theirs) for ours, theirs in pairs):
