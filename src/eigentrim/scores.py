@@ -36,7 +36,9 @@ class Calibration(BaseModel):
     anchor: float = 0.0
     """A typical query's `ScoreScale.anchor`, for queries that name a point and have no vector."""
     gain: float | None = Field(default=None, gt=0)
-    """If set, a query's `ScoreScale.slope` is this times its length after projection."""
+    """In older transforms: as `span_gain`, but by the length that the tempered matrix gives."""
+    span_gain: float | None = Field(default=None, gt=0)
+    """If set, a query's `ScoreScale.slope` is this times its length in the kept directions."""
     error: float = 0.0
     """Mean absolute error of the mapped scores of top-ten hits, on the fitting sample."""
 

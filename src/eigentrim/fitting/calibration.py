@@ -5,26 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from eigentrim.arrays import Floats, lengths
+from eigentrim.evaluation.duplicates import unrepeated
 from eigentrim.evaluation.exact import all_scores
 from eigentrim.fitting.sample import FEW_ROWS, Sample
 from eigentrim.scores import Calibration
 from eigentrim.transform import Transform
 
-_DOCUMENTS = 8192
 _QUERIES = 1000
 _FEWEST_QUERIES = 48
-_STAND_INS = 512
+_STAND_INS = 1024
 _POINT_QUERIES = 192
 _KNOTS = 64
 _FEWEST_PAIRS = 5
-_QUERY_SHARE = 0.74
-"""Real queries agree with their neighbours less, in the dropped directions, than documents do.
-This share of a document's slope was chosen on the training queries of five data sets."""
+_QUERY_SHARE = 0.88
+"""The share of a typical document's centred length that makes documents the best stand-ins for
+queries. It was chosen on the training queries of five data sets."""
 
 
 def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> Transform:
-    documents = sample.some(FEW_ROWS if queries is None else _DOCUMENTS)
-    documents = documents[lengths(documents) > 0]
+    documents = sample.some(FEW_ROWS)
+    documents = unrepeated(documents[lengths(documents) > 0])  # copies would crowd the top
     if len(documents) < 4:
         return transform
     stored, some = transform.documents(documents), min(_STAND_INS, len(documents) // 2)
@@ -35,17 +35,14 @@ def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> 
     if queries is not None and len(asked := queries[lengths(queries) > 0]) >= _FEWEST_QUERIES:
         for_queries = _fit(transform, documents, stored, asked[:: 1 + len(asked) // _QUERIES])
     elif transform.normalise and transform.document_centre.any():
-        sloped = replace(transform, calibration=Calibration(gain=_gain(transform, points)))
+        sloped = replace(transform, calibration=Calibration(span_gain=_gain(transform, points)))
         for_queries = _fit(sloped, *rest, points)
     return replace(transform, calibration=for_queries, point_calibration=between_points)
 
 
 def _gain(transform: Transform, points: Floats) -> float | None:
     """With a slope that follows each query's length, documents can stand in for queries."""
-    centre = transform.document_centre
-    reach = np.median(lengths((points - centre) @ transform.matrix))
-    spread = 1 - centre @ centre
-    return float(_QUERY_SHARE * spread / reach) if spread > 0 and reach > 0 else None
+    return _QUERY_SHARE * float(np.median(lengths(points - transform.document_centre))) or None
 
 
 def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats) -> Calibration:
@@ -76,7 +73,7 @@ def _fit(transform: Transform, documents: Floats, stored: Floats, asked: Floats)
         native=tuple(x[rising[::-1]]),
         original=tuple(y[rising[::-1]]),
         anchor=float(np.mean(scale.anchor)),
-        gain=transform.calibration.gain,
+        span_gain=transform.calibration.span_gain,
     )
     top = np.argpartition(sign * native, min(10, len(documents) - 1))[:, :10]
     mapped = scale._replace(calibration=calibration).to_original(np.take_along_axis(native, top, 1))

@@ -69,7 +69,7 @@ def prepare(
     if source.count > keep:  # leave room for the queries' positives and neighbours
         keep //= 2
     if not (pooled or labelled):
-        keep = min(keep, FEW_ROWS * (1 if queries is None else 2))
+        keep = min(keep, FEW_ROWS)
     sample = draw_sample(source, keep, request.seed, executor, progress)
     vectors = workload = None
     if queries is not None:

@@ -29,7 +29,7 @@ from eigentrim.stores.protocols.sources import Source
 SAMPLE_SIZE = 131_072
 POOL_VALUES = 64 << 20
 """The most float32 values (256 MiB) that planning keeps in memory as documents."""
-FEW_ROWS = 4096
+FEW_ROWS = 8192
 
 
 @dataclass(frozen=True)

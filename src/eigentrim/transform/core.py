@@ -159,10 +159,17 @@ class Transform:
         anchor = anchor / size if self.normalise else 0.0
         anchor -= positive(anchor - _TOP_ANCHOR)
         slope, gain = 1 - anchor, self.calibration.gain
+        if span_gain := self.calibration.span_gain:
+            gain = span_gain * self.untempered_length(projected)
         if gain is not None:
             slope = slope - positive(slope - gain * reach / size - _LEAST_SLOPE)
         scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, slope, size)
         return projected, scale
+
+    def untempered_length(self, projected: Floats) -> Values:
+        """The length of the shortest x with x W = `projected`; a column of them for a matrix."""
+        within = projected.dot(self._untempering)
+        return lengths(within)[:, None] if within.ndim == 2 else math.sqrt(within.dot(within))
 
     def _project_rows(self, rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """(n, k), and three columns: |q|, q·μ, and the length that normalising removed."""
@@ -243,6 +250,11 @@ class Transform:
     @cached_property
     def _two_centres(self) -> bool:
         return not np.array_equal(self.document_centre, self.query_centre)
+
+    @cached_property
+    def _untempering(self) -> Floats:
+        wide = self.matrix.astype(np.float64)
+        return np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T.astype(np.float32)
 
     @cached_property
     def _preimages(self) -> Preimages:
