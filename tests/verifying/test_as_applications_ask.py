@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 from qdrant_client import QdrantClient, models
 
-from eigentrim import CompressedCollection, EigentrimWarning
-from tests.support.data import aliases, embeddings, fill, labelled, near, unit
+from eigentrim import CompressedCollection, EigentrimWarning, LabeledQueries
+from tests.support.data import aliases, embeddings, fill, labelled, matching, near, unit
 
 DOCS = embeddings(400)
 LABELS = labelled(DOCS, 40)
@@ -106,3 +106,35 @@ def test_so_does_one_in_a_file(tmp_path, k, ok):
     pq.write_table(pa.table({"vector": list(documents), "user": tenants}), path)
     docs = CompressedCollection.migrate(path, (QdrantClient(":memory:"), "s"), k=k, method="pca")
     assert docs.verify(path).ok == ok
+
+
+def test_a_recording_is_measured_request_by_request(qdrant, tmp_path):
+    from eigentrim.recording import Asked, Recorder
+
+    fill(qdrant.client, qdrant.name("docs"), DOCS)
+    options = {"k": 8, "queries": None}
+    vectors, recorder = near(DOCS[:30], 0.1), Recorder(tmp_path)
+    kinds = [
+        Asked(3),
+        Asked(25, {"must": [{"key": "group", "match": {"value": 1}}]}, {"exact": True}),
+    ]
+    for n, vector in enumerate(vectors):
+        recorder.offer("app", "", lambda vector=vector, n=n: (vector, kinds[n % 2]))
+    recorder.close()
+    options["queries"] = recorded = LabeledQueries.from_files(tmp_path / "app")
+    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), **options)
+    shares = []
+    for n, vector in enumerate(vectors):
+        limit, where = kinds[n % 2].limit, matching("group", 1) if n % 2 else None
+        before = qdrant.client.query_points(
+            qdrant.name("docs"), vector, query_filter=where, limit=limit
+        )
+        after = docs.search(vector, limit, filter=where)
+        shares.append(len({p.id for p in before.points} & {hit.id for hit in after}) / limit)
+    assert docs.evaluate(recorded, qdrant.at("docs")).agreement == pytest.approx(np.mean(shares))
+    verified = docs.verify(qdrant.at("docs"), queries=recorded)
+    assert verified.quality.kept == pytest.approx(np.mean(shares))
+    options["queries"] = recorded.take(list(range(20)))  # as it would be, some time later
+    assert (
+        len(CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), **options)) == 400
+    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TypeVar
 
 import numpy as np
@@ -71,12 +72,22 @@ def recall(
     )
 
 
-def agreement(rankings: Sequence[Sequence[K]], originals: Sequence[Sequence[K]]) -> Floats:
+def agreement(
+    rankings: Sequence[Sequence[K]],
+    originals: Sequence[Sequence[K]],
+    depths: Sequence[int] = (),
+) -> Floats:
     """The share of the original top ten that is still in the top ten. It is not relevance.
+
+    `depths` put other numbers in place of ten, one for each query.
 
     Keys may repeat: duplicates of one vector tie, so any of them stands for any other. It is NaN
     for a query that had no neighbours to lose.
     """
-    pairs = zip(rankings, (original[:DEPTH] for original in originals), strict=True)
+    wanted = (
+        original[:depth]
+        for original, depth in zip(originals, depths or repeat(DEPTH), strict=False)
+    )
+    pairs = zip(rankings, wanted, strict=True)
     tops = ((Counter(ranking[: len(top)]), Counter(top)) for ranking, top in pairs)
     return np.array([(a & b).total() / b.total() if b else np.nan for a, b in tops])

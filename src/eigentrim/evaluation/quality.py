@@ -92,9 +92,12 @@ def compare(
             answered = int(np.count_nonzero(theirs[0]))
     shares: Floats = np.zeros(0)
     if baseline:
-        shares = metrics.agreement(
-            *([merged(*p, copies) for p in zip(run, own, strict=True)] for run in (top, baseline))
+        kept, sought = (
+            [merged(*pair, copies) for pair in zip(run, own, strict=True)]
+            for run in (top, baseline)
         )
+        depths = [asked.limit for asked in queries.requests or ()]
+        shares = metrics.agreement(kept, sought, depths)
         shares = shares[~np.isnan(shares)]
     evaluation = Evaluation(
         queries=len(queries),

@@ -12,6 +12,7 @@ from eigentrim.executors import Executor, Threads
 from eigentrim.fitting.calibration import calibrated
 from eigentrim.fitting.codec_training import with_codec
 from eigentrim.fitting.cross_validation import CrossValidation
+from eigentrim.fitting.memory import within_memory
 from eigentrim.fitting.method_selection import choose_recipe, compares, plain_recipe
 from eigentrim.fitting.recipes import Fitter, Recipe
 from eigentrim.fitting.request import Request
@@ -26,6 +27,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.transform import Transform
 
 
+@within_memory()
 def fit(
     source: Any,
     k: int,

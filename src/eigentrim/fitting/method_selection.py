@@ -56,7 +56,7 @@ def choose_recipe(request: Request, k: int, validation: CrossValidation) -> tupl
     refined = [Recipe(centred=True, caution=caution) for caution in _CAUTIONS]
 
     def mean(recipe: Recipe) -> float:
-        return 100 * float(validation.scores(Candidate(recipe, k)).mean())
+        return float(validation.scores(Candidate(recipe, k)).mean())
 
     def lead(challenger: Recipe, incumbent: Recipe) -> float:
         return standard_errors_ahead(
@@ -80,9 +80,9 @@ def choose_recipe(request: Request, k: int, validation: CrossValidation) -> tupl
     winners = [r for r in challengers if lead(r, incumbent) >= clear_lead(held_out)]
     best = max(winners, key=mean, default=incumbent)
     others = dict.fromkeys(r for r in (Recipe(), Recipe(centred=True), *challengers) if r != best)
-    table = "; ".join(f"{recipe.label} {mean(recipe):.1f}" for recipe in others)
+    table = "; ".join(f"{recipe.label} {mean(recipe):.3f}" for recipe in others)
     verdict = "a clear lead" if winners else "and nothing beat it clearly"
     return best, (
-        f"{best.label}: nDCG@10 {mean(best):.1f} on {held_out:,} held-out queries at k = {k}, "
+        f"{best.label}: nDCG@10 {mean(best):.3f} on {held_out:,} held-out queries at k = {k}, "
         f"{verdict} ({table})."
     )

@@ -64,7 +64,9 @@ class Request(BaseModel):
 
     def digest(self, queries: LabeledQueries | None) -> str:
         digest = hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode())
-        if queries is not None:
+        if queries is not None and queries.recording:  # it goes on changing, and a run must resume
+            digest.update(b"recording " + queries.recording.name.encode())
+        elif queries is not None:
             digest.update(queries.vectors.data)
             digest.update(repr(queries.qrels).encode())
         return digest.hexdigest()[:16]

@@ -6,6 +6,7 @@ from eigentrim.errors import InputError
 from eigentrim.executors import Executor
 from eigentrim.fitting.codec_training import coder_for
 from eigentrim.fitting.fit import fit_for_store, prepare, recipe_at, suited
+from eigentrim.fitting.memory import within_memory
 from eigentrim.fitting.request import Request
 from eigentrim.fitting.sample import SAMPLE_SIZE
 from eigentrim.labels import LabeledQueries
@@ -63,6 +64,7 @@ class Job:
             raise InputError("--mirror needs the source and the target on one Qdrant server")
         return destination.check(source, codec)
 
+    @within_memory()
     def decide(self) -> tuple[Transform, Coder]:
         source, request, codecs, given = (
             self.source,

@@ -1,6 +1,7 @@
 """Whether a target searches well enough, on evidence that could show that it does not."""
 
 from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -87,6 +88,8 @@ def judge(work: Work, queries: LabeledQueries | None, keep: float | None) -> Qua
         target.server.await_index()
     work.progress("Measuring search quality", 0, 0)
     trial = _Trial(work, Census(source, target))
+    if trial.within and not (queries and queries.requests):
+        warn(f"strict mode limits searches, so quality is agreement within {trial.within}")
     fresh, quality = queries, None
     if queries is not None and (seen := learned(target.transform, queries)).any():
         fresh = queries.take(np.flatnonzero(~seen).tolist())
@@ -121,7 +124,6 @@ class _Trial:
                 self._live = None
             elif within := census.largest():
                 self.within = within
-                warn(f"strict mode limits searches, so quality is agreement within {within}")
             else:
                 self._live, self._closed = None, True
                 warn(
@@ -162,15 +164,16 @@ class _Trial:
                 break
         if measured is None or (kept := measured.evaluation.agreement) is None:
             return None
+        scannable = not (self.within or asked.requests)  # an exact search has no filters
         floor = self._promised() if keep is None else keep
         if floor is None:
             floor = LEAST_AGREEMENT
-            if kept < _GOOD_AGREEMENT and not (self._target.codec.trained or self.within):
+            if kept < _GOOD_AGREEMENT and scannable and not self._target.codec.trained:
                 # Nothing was promised but the transform, so the index must deliver that.
                 ideal = beside(self._source, asked, self._projected(asked), original)
                 floor = max(floor, _FAIR_SHARE * min(ideal.agreements.mean(), _GOOD_AGREEMENT))
         floor = round(leniency * floor, 3) if keep is None else keep
-        if kept < floor and self._live and not self.within:
+        if kept < floor and self._live and scannable:
             # The source's own index misses neighbours too, which is no fault of the target's.
             exact = self._measure(asked, searches.exact(self._source, asked, self._progress))
             if (better := exact.evaluation.agreement or 0) > kept:
@@ -211,7 +214,9 @@ class _Trial:
     def _candidates(self, given: LabeledQueries | None) -> Iterator[LabeledQueries]:
         """Queries to try in turn, until some have neighbours other than their own copies."""
         if given is not None:
-            yield LabeledQueries(given.vectors, ids=given.ids if given.has_ids else None)
+            unlabelled = copy(given if self._live else searches.plain(given))
+            unlabelled.qrels = {}
+            yield unlabelled
         for size in _DRAWN:
             blocks = [batch.vectors for batch in sample_all(self._source, size)]
             if not blocks:

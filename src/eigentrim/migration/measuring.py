@@ -19,7 +19,7 @@ from eigentrim.migration.searches import Asker, asker_of, own_points
 from eigentrim.progress import Progress
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.searching import Index
-from eigentrim.stores.protocols.sources import Source, sample_all
+from eigentrim.stores.protocols.sources import Searchable, Source, sample_all
 from eigentrim.transform import Transform
 from eigentrim.transform.marks import among
 
@@ -31,7 +31,7 @@ _FEWEST_FOUND = 0.25
 def evaluate(
     target: Target, source: Source | None, queries: LabeledQueries, progress: Progress
 ) -> Evaluation:
-    """The uncompressed ranking is exact, over the whole source."""
+    """The uncompressed ranking is exact, over the whole source; for a recording, the source's."""
     if source is None and not queries.qrels:
         raise InputError("give --qrels, or --source to compare with the uncompressed neighbours")
     require_usable(queries, target)
@@ -42,17 +42,20 @@ def evaluate(
         )
     asker = asker_of(target, progress=progress)
     if source is None:
-        first = asker.top(queries.vectors, [0] * len(queries))
+        first = asker.top(queries)
         own = self_matches(queries, first.ids, _held_as_given(target, queries, first))
-        top = asker.topped_up(queries.vectors, first, list(map(len, own)))
+        top = asker.topped_up(queries, first, list(map(len, own)))
         return compare(queries, own, top, None, {}, _deep(asker, queries, own)).evaluation
+    if queries.requests and isinstance(source, Searchable):
+        return measure(target, source, queries, searches.live(source, queries)).evaluation
+    queries = searches.plain(queries)
     depth = RECALL_DEPTH + SPARE if queries.qrels else HEAD
     original = searches.exact(source, queries, progress, depth)
     soundness.require_above_chance(queries, original, source.count)
     if soundness.without_own_answers(queries, original, source.metric) is None:
         warn(soundness.OWN_ANSWERS)
     own = own_points(queries, original, source.metric)
-    top = asker.top(queries.vectors, list(map(len, own)))
+    top = asker.top(queries, list(map(len, own)))
     return beside(source, queries, top, original, _deep(asker, queries, own)).evaluation
 
 
@@ -61,14 +64,14 @@ def measure(
 ) -> Measured:
     """The target's top ten, beside the `original` one."""
     spare = list(map(len, own_points(queries, original, source.metric)))
-    return beside(source, queries, asker_of(target, where).top(queries.vectors, spare), original)
+    return beside(source, queries, asker_of(target, where).top(queries, spare), original)
 
 
 def beside(
     source: Source, queries: LabeledQueries, compressed: Run, original: Run, deep: Run | None = None
 ) -> Measured:
     """Tied scores may be duplicates, so the vectors behind those rankings are looked at."""
-    head, tied = slice(HEAD), list[PointId]()
+    head, tied = slice(None if queries.requests else HEAD), list[PointId]()
     for ours, theirs, scores in zip(compressed.ids, original.ids, original.scores, strict=True):
         if np.isclose(scores[head][1:], scores[head][:-1], rtol=_TIE, atol=0).any():
             tied += [*ours[head], *theirs[head]]
@@ -100,7 +103,7 @@ def _deep(asker: Asker, queries: LabeledQueries, own: list[set[str]]) -> Run | N
     if asker.most_hits is not None and asker.most_hits < RECALL_DEPTH:
         warn(f"the target gives at most {asker.most_hits} hits, so there is no recall@100")
         return None
-    return asker.top(queries.vectors, list(map(len, own)), RECALL_DEPTH)
+    return asker.top(queries, list(map(len, own)), RECALL_DEPTH)
 
 
 def _held_as_given(index: Index, queries: LabeledQueries, found: Run) -> Mask:
@@ -124,7 +127,7 @@ def require_same_points(index: Target, source: Source) -> None:
     if not ids or 2 * witnessed(source, index) > len(index.state.origin.witnesses):
         return
     # A rounded or normalised export is not the same to the digit, but still finds its own points.
-    found = asker_of(index).top(np.concatenate([b.vectors for b in batches]), [0] * len(ids))
+    found = asker_of(index).top(LabeledQueries(np.concatenate([b.vectors for b in batches])))
     own = (key_of(i) in map(key_of, hits) for i, hits in zip(ids, found.ids, strict=True))
     if sum(own) < _FEWEST_FOUND * len(ids):
         raise InputError(

@@ -1,16 +1,18 @@
 """The searches that quality is measured from: exact ones, and those that an application makes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from eigentrim.arrays import Floats, finite_lengths
+from eigentrim.errors import warn
 from eigentrim.evaluation.exact import TopK
 from eigentrim.evaluation.metrics import DEPTH, Run
 from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
 from eigentrim.ids import PointId
 from eigentrim.labels import LabeledQueries
 from eigentrim.progress import Progress, silent
+from eigentrim.recording import Asked
 from eigentrim.scores import Metric
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.searching import Hit
@@ -21,43 +23,58 @@ _AT_ONCE = 256
 
 
 class Asker(NamedTuple):
-    """Asks an index for no more hits than are judged: a longer list would be searched harder."""
+    """Asks an index for no more hits than are judged: a longer list would be searched harder.
 
-    search: Callable[[Floats, int, Any], list[list[Hit]]]
+    A recorded query is sent as it was recorded, and any other for ten hits, within `where`.
+    """
+
+    search: Callable[[Floats, Asked], list[list[Hit]]]
     most_hits: int | None
     where: Any = None
     progress: Progress = silent
 
-    def top(self, queries: Floats, spare: Sequence[int], depth: int = DEPTH) -> Run:
+    def top(self, queries: LabeledQueries, spare: Sequence[int] = (), depth: int = DEPTH) -> Run:
         """`spare` more hits for each query make up for its self-matches."""
-        ids: list[list[PointId]] = [[] for _ in spare]
-        scores: list[list[float]] = [[] for _ in spare]
-        by_limit, done = defaultdict(list), 0
-        for row, more in enumerate(spare):
-            limit = depth + min(more, SPARE)
-            by_limit[min(limit, self.most_hits or limit)].append(row)
-        for limit, rows in by_limit.items():
+        ids: list[list[PointId]] = [[] for _ in queries.ids]
+        scores: list[list[float]] = [[] for _ in queries.ids]
+        alike: dict[str, tuple[Asked, list[int]]] = {}
+        for row, asked in enumerate(queries.requests or [Asked(depth, self.where)] * len(queries)):
+            limit = asked.limit + (min(spare[row], SPARE) if spare else 0)
+            sent = asked._replace(limit=min(limit, self.most_hits or limit))
+            alike.setdefault(repr(sent), (sent, []))[1].append(row)
+        done = 0
+        for asked, rows in alike.values():
             for at in range(0, len(rows), _AT_ONCE):
                 part = rows[at : at + _AT_ONCE]
-                found = self.search(queries[part], limit, self.where)
-                for row, hits in zip(part, found, strict=True):
+                for row, hits in zip(part, self.search(queries.vectors[part], asked), strict=True):
                     ids[row], scores[row] = [h.id for h in hits], [h.score for h in hits]
-                self.progress("Searching", done := done + len(part), len(spare))
+                self.progress("Searching", done := done + len(part), len(queries))
         return Run(ids, scores)
 
-    def topped_up(self, queries: Floats, first: Run, spare: Sequence[int]) -> Run:
+    def topped_up(self, queries: LabeledQueries, first: Run, spare: Sequence[int]) -> Run:
         """`first`, with the queries that turned out to have self-matches asked again."""
         ids, scores = list(first.ids), list(first.scores)
         rows = [row for row, more in enumerate(spare) if more]
-        again = self.top(queries[rows], [spare[row] for row in rows])
+        again = self.top(queries.take(rows), [spare[row] for row in rows])
         for at, row in enumerate(rows):
             ids[row], scores[row] = again.ids[at], again.scores[at]
         return Run(ids, scores)
 
 
 def asker_of(target: Target, where: Any = None, progress: Progress = silent) -> Asker:
-    most_hits = None if target.server is None else target.server.most_hits()
-    return Asker(target.search, most_hits, where, progress)
+    if server := target.server:
+        return Asker(server.search_as, server.most_hits(), where, progress)
+    return Asker(lambda rows, a: target.search(rows, a.limit, a.filter), None, where, progress)
+
+
+def plain(queries: LabeledQueries) -> LabeledQueries:
+    """For beside an exact search, which knows nothing of limits, filters and parameters."""
+    if not queries.requests:
+        return queries
+    warn("the source has no index to send recorded requests to, so they count as plain top tens")
+    bare = copy(queries)
+    bare.requests = None
+    return bare
 
 
 def own_points(queries: LabeledQueries, original: Run, metric: Metric) -> list[set[str]]:
@@ -67,9 +84,9 @@ def own_points(queries: LabeledQueries, original: Run, metric: Metric) -> list[s
 def live(source: Searchable, queries: LabeledQueries, where: Any = None) -> Run:
     """From the source's own index, which is what applications get today."""
     asker = Asker(source.nearest, source.most_hits, where)
-    first = asker.top(queries.vectors, [0] * len(queries))
+    first = asker.top(queries)
     spare = [len(own) for own in own_points(queries, first, source.metric)]
-    return asker.topped_up(queries.vectors, first, spare)
+    return asker.topped_up(queries, first, spare)
 
 
 def exact(source: Source, queries: LabeledQueries, progress: Progress, depth: int = HEAD) -> Run:

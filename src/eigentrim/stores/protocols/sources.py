@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from eigentrim.arrays import Floats
 from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch, ShardKey, Slice
 from eigentrim.stores.codecs import Footprint
@@ -75,8 +76,8 @@ class Searchable(Source, Protocol):
 
     def can_filter(self, field: str, value: str | int) -> bool: ...
 
-    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
-        """As an application finds them, with the collection's default parameters."""
+    def nearest(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
+        """What the application gets with this limit, filter and search parameters."""
 
     def sample_payloads(self, size: int) -> Iterator[Batch]:
         """About `size` points drawn at random, with their vectors and payloads."""

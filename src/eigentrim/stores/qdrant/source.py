@@ -13,6 +13,7 @@ from qdrant_client import models
 from eigentrim.arrays import Floats, require_dim
 from eigentrim.errors import CheckFailed, InputError, some, warn
 from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch, ShardKey, Slice
 from eigentrim.stores.codecs import Footprint
@@ -161,10 +162,15 @@ class QdrantSource:
     def can_filter(self, field: str, value: str | int) -> bool:
         return rules.can_filter(self.info, self.params, field, value)
 
-    def nearest(self, queries: Floats, limit: int, where: Any = None) -> list[list[Hit]]:
-        where = where and models.Filter.model_validate(where)
+    def nearest(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
+        shared = {
+            "using": self.vector,
+            "limit": asked.limit,
+            "filter": asked.filter,
+            "params": None if self.connection.embedded else asked.params,
+        }
         requests = [
-            models.QueryRequest(query=query, using=self.vector, limit=limit, filter=where)
+            models.QueryRequest.model_validate({"query": query, **shared})
             for query in np.asarray(queries).tolist()
         ]
         return [
