@@ -16,6 +16,7 @@ _STEPS = (40, 400)
 _LEARNING_RATE = 0.03
 _PULL = 0.3
 _QUERY_NOISE = 0.5
+_CACHED_VALUES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,27 @@ def refine(
     `code_noise` is the length of noise added to projected documents, standing in for a quantiser.
     """
     rng = np.random.default_rng(seed)
-    start = (start / np.sqrt(np.mean(start**2))).astype(np.float32)
+    # In the gradient's order: across two orders, the update below takes longer than the gradient.
+    start = (start / np.sqrt(np.mean(start**2))).astype(np.float32, order="C")
     matrix, momentum, energy = start.copy(), np.zeros_like(start), np.zeros_like(start)
     steps = int(np.clip(_EPOCHS * len(examples.queries) / _BATCH, *_STEPS))
+    rows = max(1, _CACHED_VALUES // start.shape[1])
     for step in range(1, steps + 1):
         slope = _gradient(matrix, examples, caution, code_noise, rng)
-        momentum += 0.1 * (slope - momentum)  # Adam, with the rate falling linearly to zero
-        energy += 0.01 * (slope**2 - energy)
-        direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-9)
         rate = _LEARNING_RATE * (1 - (step - 1) / steps)
-        matrix -= rate * (direction + _PULL * (matrix - start))
+        for at in range(0, len(start), rows):
+            parts = (a[at : at + rows] for a in (matrix, start, slope, momentum, energy))
+            _adam(step, rate, *parts)
     return matrix  # type: ignore[no-any-return]
+
+
+def _adam(step: int, rate: float, *arrays: Floats) -> None:
+    """One update in place, with a pull towards the start."""
+    matrix, start, slope, momentum, energy = arrays
+    momentum += 0.1 * (slope - momentum)
+    energy += 0.01 * (slope**2 - energy)
+    direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-9)
+    matrix -= rate * (direction + _PULL * (matrix - start))
 
 
 def _gradient(
@@ -65,10 +76,14 @@ def _gradient(
     positives = grades.indices[grades.indptr[:-1] + rng.integers(np.diff(grades.indptr))]
     picks = rng.integers(examples.neighbours.shape[1], size=(len(batch), _NEGATIVES))
     shown = np.union1d(positives, examples.neighbours[batch[:, None], picks])
-    clean, documents = examples.queries[batch], examples.documents[shown] - examples.centre
-    queries = clean + _QUERY_NOISE * clean.std() * _noise(clean.shape, rng)
+    clean = examples.queries[batch]
+    both = np.empty((len(batch) + len(shown), len(matrix)), np.float32)  # one product each way
+    queries, documents = np.split(both, [len(batch)])
+    np.add(clean, _QUERY_NOISE * clean.std() * _noise(clean.shape, rng), out=queries)
+    np.take(examples.documents, shown, axis=0, out=documents, mode="clip")
+    documents -= examples.centre
 
-    u, v = queries @ matrix, documents @ matrix
+    u, v = np.split(both @ matrix, [len(batch)])
     u_scale, v_scale = inverse(lengths(u)), inverse(lengths(v))
     u, v = u * u_scale, v * v_scale
     coded = unit(v + code_noise / math.sqrt(v.shape[1]) * _noise(v.shape, rng)) if code_noise else v
@@ -80,11 +95,10 @@ def _gradient(
     error = _softmax(np.where(known, -np.inf, logits))
     error[each, answers] -= 1
     if caution:
-        teacher = _softmax(_SHARPNESS * unit(clean) @ unit(documents).T)
+        teacher = _softmax(_SHARPNESS * unit(clean) @ documents.T * inverse(lengths(documents)).T)
         error += caution * (_softmax(logits) - teacher - error)
-    return queries.T @ _through_norm(error @ coded, u, u_scale) + documents.T @ _through_norm(  # type: ignore[no-any-return]
-        error.T @ u, v, v_scale
-    )
+    slopes = _through_norm(error @ coded, u, u_scale), _through_norm(error.T @ u, v, v_scale)
+    return both.T @ np.vstack(slopes)
 
 
 def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
