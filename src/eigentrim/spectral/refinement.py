@@ -98,7 +98,7 @@ def _gradient(
         teacher = _softmax(_SHARPNESS * unit(clean) @ documents.T * inverse(lengths(documents)).T)
         error += caution * (_softmax(logits) - teacher - error)
     slopes = _through_norm(error @ coded, u, u_scale), _through_norm(error.T @ u, v, v_scale)
-    return both.T @ np.vstack(slopes)
+    return both.T @ np.vstack(slopes)  # type: ignore[no-any-return]
 
 
 def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
