@@ -28,7 +28,7 @@ class Contender(NamedTuple):
 def ours(task, folder):
     """Collections that are in `folder` already are used again."""
     for queries in (task.labels, None) if task.labels else (None,):
-        for size in (None, 16, 32) if queries else (None, 32):
+        for size in (None, 16, 32) if queries else (None, 32, 96):
             given = "labels" if queries else "no queries"
             target = folder / f"{task.name} {given} {size}"
             if not target.exists():

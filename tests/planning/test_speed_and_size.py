@@ -4,12 +4,14 @@ import faiss
 import numpy as np
 import pytest
 
-from eigentrim import CompressedCollection, LabeledQueries, plan
+from eigentrim import CompressedCollection, LabeledQueries, fit, plan
 from eigentrim.demo import load_sample
 from eigentrim.executors import Threads
+from eigentrim.fitting.codec_training import _training_for
 from eigentrim.fitting.request import Request
 from eigentrim.planning.planner import make_plan
 from eigentrim.progress import silent
+from eigentrim.stores.codecs import Codec
 from eigentrim.stores.faiss import costs, ivf
 from eigentrim.stores.faiss.codecs import CODECS
 from eigentrim.stores.locations import open_source
@@ -74,6 +76,19 @@ def test_far_queries_get_more_probes_than_near_ones(large):
         for noise in (0.01, 0.4)
     )
     assert close.nprobe / close.nlist < far.nprobe / far.nlist
+
+
+def test_a_sample_of_a_large_collection_without_queries_gets_enough_probes(large):
+    rng, codec = np.random.default_rng(0), Codec(name="fastscan", m=16, nlist=64)
+    documents = unit(
+        rng.normal(size=(1000, 8)) @ rng.normal(size=(8, 256)) / 3 + rng.normal(size=(1000, 256))
+    )
+    transform = fit(documents, 256, method="none")
+    whole, sampled = (
+        CODECS.train(codec, _training_for(transform, documents, count, None)).codec.nprobe
+        for count in (len(documents), 10 * len(documents))
+    )
+    assert sampled > whole / 2
 
 
 def test_probes_stop_where_time_costs_more_than_it_gains():

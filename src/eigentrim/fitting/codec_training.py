@@ -26,7 +26,8 @@ def _training_for(
         documents = documents[np.random.default_rng(0).permutation(len(documents))[:most]]
     if transform.normalise and (usable := documents.any(axis=1)).any():
         documents = documents[usable]
-    if queries is not None and len(queries) >= ENOUGH_REAL_QUERIES:
+    real = queries is not None and len(queries) >= ENOUGH_REAL_QUERIES
+    if queries is not None and real:
         asked = transform.queries(queries[:: max(1, len(queries) // _PROBE_QUERIES)])
     elif not len(documents):
         asked = documents
@@ -36,7 +37,7 @@ def _training_for(
         asked = documents[rng.integers(len(documents), size=_PROBE_QUERIES)]
         asked = asked + _QUERY_NOISE * documents[:4096].std() * noise
         asked = unit(asked) if transform.normalise else asked
-    return Training(documents, asked, count, transform.stored_metric, transform.normalise)
+    return Training(documents, asked, count, transform.stored_metric, transform.normalise, not real)
 
 
 def with_codec(

@@ -11,6 +11,7 @@ from eigentrim.evaluation.quality import NDCG
 from eigentrim.executors import Executor, Threads
 from eigentrim.fitting.cross_validation import CrossValidation
 from eigentrim.fitting.fit import fit_for_store, prepare, promising
+from eigentrim.fitting.memory import within_memory
 from eigentrim.fitting.request import Request
 from eigentrim.fitting.trial import Trial
 from eigentrim.fitting.workload import gather
@@ -58,6 +59,7 @@ def plan(
         return make_plan(opened, request, given, codecs, Threads(), progress, curve)
 
 
+@within_memory()
 def make_plan(
     source: Source,
     request: Request,

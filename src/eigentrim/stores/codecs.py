@@ -50,6 +50,8 @@ class Footprint(BaseModel):
 
     code: float
     ids: float
+    resident: float | None = None
+    """What the ids take in memory, where that is not what they take on disk."""
     graph: float = 0
     originals: float = 0
     """Higher-precision copies, which stay on disk."""
@@ -58,12 +60,12 @@ class Footprint(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def ram(self) -> float:
-        return self.code + self.ids + self.graph
+        return self.code + (self.ids if self.resident is None else self.resident) + self.graph
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def disk(self) -> float:
-        return self.ram + self.originals
+        return self.code + self.ids + self.graph + self.originals
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Training:
     """The size of the whole collection."""
     metric: Metric
     normalised: bool
+    invented: bool = False
+    """Each query is a noisy copy of a document, so its nearest one says nothing."""
 
 
 class Coder(Protocol):

@@ -25,6 +25,7 @@ from eigentrim.stores.faiss.costs import PRODUCT_BITS, SCALAR, code_bytes, lists
 from eigentrim.stores.faiss.frames import bytes_per_point
 from eigentrim.stores.faiss.ivf import FEWEST_LEVELLED, train_ivf
 from eigentrim.stores.faiss.local import LocalFaiss
+from eigentrim.stores.faiss.records import resident_bytes
 
 _COARSE_BITS = 1.5
 _FEWEST_FOR_PRODUCT = 256
@@ -125,7 +126,8 @@ class FaissCodecs:
                 fixed += nlist * _BLOCK // 2 * code
         elif codec.trained:
             fixed += 4 * k * k
-        return Footprint(code=code, ids=bytes_per_point(ids, count), fixed=fixed)
+        on_disk, resident = bytes_per_point(ids, count), resident_bytes(ids, count)
+        return Footprint(code=code, ids=on_disk, resident=resident, fixed=fixed)
 
 
 def _products(name: str, budget: int, sizes: range) -> list[tuple[int, Codec]]:

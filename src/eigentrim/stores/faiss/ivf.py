@@ -98,8 +98,9 @@ def _probes(
     """From the lists that hold the training queries' true neighbours."""
     queries, documents, k = training.queries, training.documents, training.documents.shape[1]
     # The sample's nearest few lie about as far away as the whole collection's nearest ten.
-    depth = min(len(documents), math.ceil(_NEIGHBOURS * len(documents) / training.count))
-    neighbours = faiss.knn(queries, documents, depth, coarse.metric_type)[1]
+    depth = math.ceil(_NEIGHBOURS * len(documents) / training.count) + training.invented
+    neighbours = faiss.knn(queries, documents, min(depth, len(documents)), coarse.metric_type)[1]
+    neighbours = neighbours[:, int(training.invented) :]
     rows = documents[neighbours.ravel()] @ trained.rotation
     if geometry.levelling:
         homes = nearest(rows, trained.centroids)
