@@ -92,7 +92,12 @@ def wordnet(folder):
 
 
 def main(kind, folder, out):
-    kinds = {"nl2bash": nl2bash, "banking77": banking77, "squad-tldr": squad_tldr, "wordnet": wordnet}
+    kinds = {
+        "nl2bash": nl2bash,
+        "banking77": banking77,
+        "squad-tldr": squad_tldr,
+        "wordnet": wordnet,
+    }
     corpus, splits = kinds[kind](Path(folder))
     (Path(out) / "qrels").mkdir(parents=True, exist_ok=True)
     queries = {}

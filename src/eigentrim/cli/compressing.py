@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from eigentrim.cli import arguments as arg
-from eigentrim.cli import groups, output
+from eigentrim.cli import groups, output, surveying
 
 
 def plan(
@@ -25,11 +25,16 @@ def plan(
     port: groups.Port,
     as_json: arg.Json = False,
 ) -> None:
-    """Choose the method, k and codec for a size or a quality."""
+    """Choose the method, k and codec for a size or a quality; or rank a server's collections."""
     from eigentrim.planning import planner
     from eigentrim.report import write_report
     from eigentrim.report.wording import describe_choice, describe_estimate
+    from eigentrim.stores.hosting import is_server
 
+    if is_server(source):
+        given = any((bytes_, keep, report, store, codec, groups.flags(labels, fitting, reading)))
+        surveying.survey_server(port.of(source), given, as_json)
+        return
     if report:
         arg.require_writable(report, b"<!doctype html>")
     with output.progress_bars() as progress:
@@ -57,11 +62,15 @@ def plan(
         return
     print(describe_choice(made))
     print(f"Why: {made.reason}")
-    output.print_sizes(made.before, made.after, made.count)
+    if made.verdict is None:
+        output.print_sizes(made.before, made.after, made.count)
     print(describe_estimate(made))
+    if made.verdict:
+        surveying.print_verdict(made.verdict, made.measure != "agreement")
     if report:
         print(f"The charts are in {report}.")
-    output.print_next("Nothing was migrated. To do it", *words)
+    against = " all the same" if made.verdict and made.verdict.take != "eigentrim" else ""
+    output.print_next(f"Nothing was migrated. To do it{against}", *words)
 
 
 def _target_for(source: str, store: str | None = None) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -79,6 +80,13 @@ class Budgets:
         if not self._open or self._request.codec:
             raise InputError(f"that method and codec cannot be shown to keep {keep:g} at any size")
         return Candidate(_ALONE, self._source.dim, self._request.codec_named("flat"))
+
+    def around(
+        self, chosen: Candidate, factors: Sequence[float] = (0.5, 1, 2, 4)
+    ) -> list[Candidate]:
+        """Other sizes and the peers, for a chart."""
+        budgets = (round(self.size(chosen) * factor) for factor in factors)
+        return [c for budget in budgets for c in (*self.likeliest(budget), *self.peers(budget))]
 
     def size(self, candidate: Candidate) -> float:
         source, codec = self._source, candidate.codec or Codec()

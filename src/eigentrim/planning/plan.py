@@ -6,7 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from eigentrim.arrays import Floats
 from eigentrim.evaluation.significance import Interval
+from eigentrim.planning.verdict import Verdict
 from eigentrim.spectral.rrc import Residuals
+from eigentrim.stores.bills import Usage
 from eigentrim.stores.codecs import Codec, Coder, Footprint
 from eigentrim.transform import Transform
 
@@ -21,6 +23,8 @@ class Tried(BaseModel):
     codec: str
     bytes: float
     score: float
+    held: Usage | None = None
+    """On a server, the RAM and disk that the whole collection would fill."""
 
 
 class Loss(BaseModel):
@@ -90,6 +94,8 @@ class Plan(BaseModel):
     estimate: Estimate | None
     time: QueryTime | None
     """None where the store is a server."""
+    verdict: Verdict | None = None
+    """On Qdrant: this plan beside the collection as it is, and the server's own quantisation."""
     tried: tuple[Tried, ...]
     fitted: SkipValidation[Fitted] = Field(exclude=True, repr=False)
 

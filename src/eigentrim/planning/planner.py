@@ -16,17 +16,20 @@ from eigentrim.fitting.request import Request
 from eigentrim.fitting.trial import Trial
 from eigentrim.fitting.workload import gather
 from eigentrim.labels import LabeledQueries
+from eigentrim.planning.bill import Bills
 from eigentrim.planning.budgets import Budgets
 from eigentrim.planning.plan import Estimate, Evidence, Fitted, Loss, Plan, Tried
 from eigentrim.planning.timing import time_queries
+from eigentrim.planning.verdict import Column, judge
 from eigentrim.progress import Progress, silent
 from eigentrim.stores.binding import bound
 from eigentrim.stores.codecs import Codecs
-from eigentrim.stores.locations import Reading, codecs_of, open_source
+from eigentrim.stores.hosting import billing_for, codecs_for
+from eigentrim.stores.locations import Reading, open_source
 from eigentrim.stores.protocols.sources import Source
 
-DEFAULT_KEEP = 0.95
-DEFAULT_AGREEMENT = 0.75
+_DEFAULT_KEEP = {"faiss": (0.75, 0.95), "qdrant": (0.85, 0.97)}
+"""Without labels, and with. On Qdrant, ids and the graph make the smallest codes a poor bargain."""
 _LOSSES = 10
 _IDS = 1000
 
@@ -49,14 +52,15 @@ def plan(
 
     Without labels, `keep` is a share of the original neighbours. `store` is "faiss" or "qdrant",
     and defaults to the source's. `curve` also tries other sizes and the peers, for a chart.
+    On Qdrant, `keep` minimises the whole bill, and `verdict` says whether to migrate at all.
     """
     with closing(open_source(source, **reading)) as opened:
         given = bound(queries, opened)
+        codecs = codecs_for(store or opened.store, opened)
         if bytes is None and keep is None:
-            keep = DEFAULT_KEEP if given and given.qrels else DEFAULT_AGREEMENT
+            keep = _DEFAULT_KEEP[codecs.store][bool(given and given.qrels)]
         request = Request.of(given, bytes=bytes, keep=keep, method=method, codec=codec, seed=seed)
-        codecs = codecs_of(store or opened.store)
-        return make_plan(opened, request, given, codecs, Threads(), progress, curve)
+        return make_plan(opened, request, given, codecs, Threads(), progress, curve, judged=True)
 
 
 @within_memory()
@@ -68,23 +72,25 @@ def make_plan(
     executor: Executor,
     progress: Progress,
     curve: bool = False,
+    judged: bool = False,
 ) -> Plan:
+    """`judged` adds the verdict, on a store that has a quantisation of its own."""
     fitter = prepare(source, request, queries, True, executor, progress)
     sample, workload = fitter.sample, fitter.workload
     if workload is None:
         workload = fitter.workload = gather(sample, queries, progress)
     validation = CrossValidation(fitter, workload, codecs, True, progress)
     budgets = Budgets(request, validation, codecs)
+    billing = billing_for(codecs, source)
+    bills = Bills(request, validation, budgets, codecs, billing) if billing else None
+    chooser = bills or budgets
     chosen = (
-        budgets.for_bytes(request.bytes)
+        chooser.for_bytes(request.bytes)
         if request.bytes
-        else budgets.for_quality(request.keep or 1)
+        else chooser.for_quality(request.keep or 1)
     )
-
-    if curve:
-        for budget in (round(budgets.size(chosen) * factor) for factor in (0.5, 1, 2, 4)):
-            for candidate in (*budgets.likeliest(budget), *budgets.peers(budget)):
-                validation.scores(candidate)
+    for candidate in chooser.around(chosen) if curve else ():
+        validation.scores(candidate)
     recipe, reason = budgets.method
     if chosen.recipe.base != recipe.base:
         reason = f"{chosen.recipe.label.capitalize()} did better at this size than {reason}"
@@ -105,6 +111,14 @@ def make_plan(
     after = codecs.footprint(
         coder.codec, source.dim, transform.k, source.count, ids=sample.ids[:_IDS]
     )
+    verdict = None
+    if bills and judged:
+        progress("Trying the server's own settings", 0, 0)
+        floor = request.keep or _DEFAULT_KEEP[codecs.store][workload.labelled]
+        kept, setting = estimate.kept if estimate else None, f"{transform.k} {codec.name}"
+        setting += f", m = {codec.links}" if codec.links else ""
+        ours = Column(setting=setting, kept=kept, bill=bills.of(chosen))
+        verdict = judge(ours, floor, bills.billing, validation, progress)
     charted = curve and workload.labelled and sample.unit
     evidence = Evidence(
         sample.spectrum.values,
@@ -127,6 +141,7 @@ def make_plan(
         measure=NDCG if workload.labelled else "agreement",
         estimate=estimate,
         time=time,
+        verdict=verdict,
         tried=tuple(
             Tried(
                 method=c.recipe.label,
@@ -134,6 +149,7 @@ def make_plan(
                 codec=c.codec.name,
                 bytes=budgets.size(c),
                 score=s.mean(),
+                held=bills.of(c).held if bills else None,
             )
             for c, s in validation.results.items()
             if c.codec

@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from eigentrim.disk import replace_text
 from eigentrim.report.charts import Axis, Series, chart
+from eigentrim.report.verdict import shown
 from eigentrim.report.wording import describe_choice, describe_estimate
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def write_report(plan: "Plan", path: str | Path, command: str = "") -> None:
         plan=plan,
         command=command,
         measure=measure,
+        verdict=plan.verdict and shown(plan.verdict, plan.measure != "agreement"),
         choice=describe_choice(plan),
         estimate=describe_estimate(plan),
         total=lambda size, each: decimal(int(plan.count * each) + size.fixed),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from eigentrim.stores.qdrant import searching, simulation, turbo4
 from eigentrim.stores.qdrant.settings import DISTANCES
 from eigentrim.stores.qdrant.storage import (
     DEFAULT_LINKS,
+    ID_RAM,
     KINDS,
     NEWEST_SERVER,
     Kind,
@@ -36,10 +38,8 @@ from eigentrim.transform import Transform
 
 OVERSAMPLING = 4
 """For the full-size copy, where there is one."""
-OLDEST_TURBO_SERVER = (1, 18)
 DEFAULT_THRESHOLD = 10_000
 _LEAST_THRESHOLD = 10
-_ID_BYTES = 24
 _OTHER_NAMES = {
     "scalar": "sq8",
     "sq4": "turbo4",
@@ -54,8 +54,8 @@ def _footprint(kind: Kind, k: int, links: int, count: int) -> Footprint:
     return Footprint(
         code=kind.code_size(k),
         originals=kind.stored_size(k) if kind.codes else 0,
-        ids=_ID_BYTES,
-        graph=graph_size(links, count),
+        ids=ID_RAM,
+        graph=graph_size(links, count, kind.bits),
     )
 
 
@@ -133,6 +133,8 @@ class QdrantCodecs:
     """Those of one version of the server; with none, of the newest."""
 
     version: Version | None = None
+    rotates: bool = True
+    """Whether a rotation that suits the codes is folded into the transform."""
     store = "qdrant"
     local = None
 
@@ -160,12 +162,13 @@ class QdrantCodecs:
         self, budget: int, sizes: range, count: int, only: str | None
     ) -> list[tuple[int, Codec]]:
         """A lossy datatype makes no code smaller, so it is offered only by name."""
+        products = count >= _PRODUCT_ROWS and (only or find_spec("faiss"))
         bits = {
             name: kind.bits
             for name, kind in KINDS.items()
             if (name == only if only else kind.datatype != "turbo4")
             and self.has(kind)
-            and (_family(Codec(name=name)) != "product" or count >= _PRODUCT_ROWS)
+            and (products or _family(Codec(name=name)) != "product")
         }
         return widest(bits, lambda name, k: KINDS[name].code_size(k), budget, sizes)
 
@@ -174,6 +177,8 @@ class QdrantCodecs:
 
     def rotation(self, codec: Codec, training: Training) -> Floats | None:
         kind, family, k = KINDS[codec.name], _family(codec), training.documents.shape[1]
+        if not self.rotates:
+            return None
         if family == "binary":
             return sign_rotation(training.documents)
         if family == "product" and k * kind.bits % 8 == 0:
@@ -194,10 +199,8 @@ class QdrantCodecs:
             coded = simulation.turbo(sample, int(kind.bits))
         elif family == "product":
             coded = simulation.product(sample, kind.code_size(sample.shape[1]))
-        beam = codec.beam or searching.beam_for(training.count, codec.links)
-        settled = {"beam": beam, "oversampling": searching.oversampling_of(codec) or None}
         return simulation.Simulation(
-            codec.model_copy(update=settled),
+            searching.settled(codec, training.count),
             metric,
             searching.rescored(codec, DEPTH) // DEPTH,
             lambda rows: coded(kept(rows)),

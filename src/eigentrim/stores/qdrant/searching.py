@@ -53,7 +53,13 @@ def oversampling_of(codec: Codec) -> int:
     return codec.oversampling or (2 if codes.bits >= 2 else 4 if codes.bits >= 1 else 8)
 
 
-def beam_for(count: int, links: int | None) -> int:
+def settled(codec: Codec, count: int) -> Codec:
+    """With its search spelled out, to be stored with a collection of this many points."""
+    beam = codec.beam or _beam(count, codec.links)
+    return codec.model_copy(update={"beam": beam, "oversampling": oversampling_of(codec) or None})
+
+
+def _beam(count: int, links: int | None) -> int:
     """A graph finds fewer of the true neighbours as it grows, and a thin one loses them faster."""
     growth = max(1.0, count / _SMALL_COLLECTION)
     if (links or DEFAULT_LINKS) < DEFAULT_LINKS:

@@ -9,6 +9,7 @@ import numpy as np
 from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.scores import Metric
 from eigentrim.stores.codecs import Codec
+from eigentrim.stores.local import require_faiss
 from eigentrim.stores.qdrant import turbo4
 
 if TYPE_CHECKING:
@@ -36,14 +37,15 @@ def scalar(sample: Floats) -> Decode:
 
 
 def product(sample: Floats, code_bytes: int) -> Decode:
+    trained = product_quantiser(sample[:10_000], code_bytes, rotate=False)
     from eigentrim.stores.product import quantise
 
-    trained = product_quantiser(sample[:10_000], code_bytes, rotate=False)
     padding = trained.rotation
     return lambda rows: quantise(rows @ padding, trained.codebook) @ padding.T
 
 
 def product_quantiser(sample: Floats, code_bytes: int, rotate: bool) -> "ProductQuantiser":
+    require_faiss()
     from eigentrim.stores.product import train_product  # FAISS loads only when it is needed
 
     return train_product(sample, code_bytes, 8, 0, rotate)

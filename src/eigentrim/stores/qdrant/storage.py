@@ -10,6 +10,8 @@ Version = tuple[int, ...]
 OLDEST_SERVER = (1, 16)
 NEWEST_SERVER = (1, 19)
 DEFAULT_LINKS = 16
+ID_RAM = 36
+_GRAPH_OFFSETS = 4.0
 _TURBO_CODES_SINCE, _TURBO_DATATYPE_SINCE = (1, 18), (1, 19)
 _VALUE_BYTES = {"float32": 4, "float16": 2, "uint8": 1}
 
@@ -110,7 +112,7 @@ def storage_of(params: models.VectorParams, config: models.CollectionConfig) -> 
     return Storage(
         Kind(getattr(params.datatype, "value", "float32"), codes),
         params.size,
-        shared.m if own is None or own.m is None else own.m,
+        (shared.m or 0) if own is None or own.m is None else own.m,
         vectors_in_ram,
         codes_in_ram,
         in_ram(own, in_ram(shared, True)),
@@ -135,6 +137,19 @@ def _bits(family: str, options: dict[str, Any]) -> float:
     return 8
 
 
-def graph_size(links: int, count: int) -> float:
-    """Bytes a point. The lowest layer has up to 2m links, packed to about log2(n) bits each."""
-    return round(2 * links * max(1.0, math.log2(count + 1) - 3) / 8, 1)
+def graph_size(links: int, count: int, bits: float) -> float:
+    """Bytes a point, fitted to the server's files; `bits` are those of what it is built on.
+
+    A link is packed into about log2(n) bits. Of the 2m that a point may have, a wide graph uses a
+    smaller share, and the noise of coarse codes leaves more standing.
+    """
+    each = 2.5 * (links / 8) ** (0.58 if bits < 2 else 0.4)
+    return round(max(_GRAPH_OFFSETS, each * math.log2(count + 1)), 1)
+
+
+def query_micros(storage: Storage, ef: int, rescored: int) -> float:
+    """The server's CPU time for one query, fitted to measurements; only ratios carry over."""
+    kind, size = storage.kind, storage.size
+    visited = max(ef, rescored) * 3 * (storage.links or DEFAULT_LINKS) ** 0.6
+    walk = visited * (0.04 + kind.code_size(size) * 3e-5 * min(8, 32 / kind.bits) ** 0.5)
+    return float(120 + 0.05 * size + walk + rescored * (0.2 + kind.stored_size(size) * 1e-4))
