@@ -22,6 +22,7 @@ def upload(method: str, arguments: Arguments, upsert: Callable[[Arguments], Any]
         raise InputError(f"batch_size must be at least 1, not {size}")
     points = _records(arguments["points"]) if method == "upload_points" else _points(arguments)
     shared = {name: arguments[name] for name in _PASSED_ON if name in arguments}
+    shared["wait"] = arguments.get("wait", False)
     while batch := list(islice(points, size)):
         _retried(upsert, {**shared, "points": batch}, arguments.get("max_retries", 3))
 

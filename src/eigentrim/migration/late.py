@@ -41,18 +41,23 @@ def undecided(work: Work, switch: Switch) -> list[Late]:
     return [Late(found, None) for found in _differences(work, switch)]
 
 
-def untouched(pair: Pair, switch: Switch, late: list[Late]) -> list[Point]:
-    """The points that the target still holds as it did before the switch."""
+def carry_over(pair: Pair, switch: Switch, late: list[Late]) -> None:
+    """Copy the points that the target still holds as it did before the switch.
+
+    Only on the operator's word: a delete of an absent point, or a write of the old value, is a
+    newer write that leaves no trace.
+    """
     points = [(one.difference.id, one.difference.shard_key) for one in late]
     now = _target_marks(pair, switch, points)
-    return [p for p, one in zip(points, late, strict=True) if now.get(p, ABSENT) == one.mark]
-
-
-def carry_over(pair: Pair, switch: Switch, late: list[Late]) -> list[Late]:
-    """Copy those that would overwrite nothing, and give back those that still differ."""
-    for key, ids in _by_key(untouched(pair, switch, late)):
+    same = (p for p, one in zip(points, late, strict=True) if now.get(p, ABSENT) == one.mark)
+    for key, ids in _by_key(same):
         sync(pair.source, pair.target, ids, key)
-    return [Late(found, None) for found in still_different(pair, [one.difference for one in late])]
+
+
+def remaining(pair: Pair, late: list[Late]) -> list[Late]:
+    marks = {one.difference[1:]: one.mark for one in late}
+    differing = still_different(pair, [one.difference for one in late])
+    return [Late(found, marks.get(found[1:])) for found in differing]
 
 
 def _differences(work: Work, switch: Switch) -> list[Difference]:

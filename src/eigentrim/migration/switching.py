@@ -17,10 +17,23 @@ from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.switching import Late, Switch
 
 _MOST_LATE = 10_000
+_CARRYING = (
+    "Repeat them through the alias. Or, if nobody has deleted or rewritten these points since, "
+    "pause the writers and run cutover again with --carry-over, which copies them"
+)
+_BOTH_WRITTEN = (
+    "They may have been written in the target too, so they are not copied. Where the source has "
+    "the right version, repeat that write through the alias"
+)
 
 
 def cutover(
-    work: Work, alias: str, queries: LabeledQueries | None, keep: float | None, replaces: str | None
+    work: Work,
+    alias: str,
+    queries: LabeledQueries | None,
+    keep: float | None,
+    replaces: str | None,
+    carry_over: bool = False,
 ) -> Verification | None:
     """Run the last pass, verify, and point the alias at the target. None if it already does."""
     source, target = work.pair.source, work.pair.target
@@ -31,7 +44,7 @@ def cutover(
             raise CheckFailed("the migration has not finished; run it again first")
         previous = switch.table().get(alias)
         if previous == switch.target and target.state.alias == alias:
-            _finish_cutover(work, switch)
+            _finish_cutover(work, switch, carry_over)
             return None
         _require_expected(work, alias, previous, replaces)
         switch.guard(alias)
@@ -61,23 +74,24 @@ def cutover(
     if left:
         raise CheckFailed(
             "the alias is moved, but writes reached the source during the switch: "
-            f"{_described([one.difference for one in left])}. Pause the writers and run cutover "
-            "again, which carries them over; or roll back"
+            f"{_described([one.difference for one in left])}. {_CARRYING}"
         )
     return verification
 
 
-def _finish_cutover(work: Work, switch: Switch) -> None:
-    target = work.pair.target
-    left = late.carry_over(work.pair, switch, switch.late()) if switch.late() else []
+def _finish_cutover(work: Work, switch: Switch, carry_over: bool) -> None:
+    target, left = work.pair.target, switch.late()
+    if carry_over:
+        late.carry_over(work.pair, switch, left)
+    left = late.remaining(work.pair, left)
     if target.state.phase == "switching":  # the check after the switch was cut off
         left = late.undecided(work, switch)
     _go_live(target, switch, left)
     if left:
+        found = _described([one.difference for one in left])
         raise CheckFailed(
-            "the alias is moved, but these points may have been written on both sides, so they "
-            f"were not carried over: {_described([one.difference for one in left])}. Where the "
-            "source has the right version, repeat that write through the alias"
+            f"the alias is moved, but the source may have writes that the target lacks: {found}. "
+            + (_BOTH_WRITTEN if carry_over or left[0].mark is None else _CARRYING)
         )
 
 
@@ -101,9 +115,7 @@ def rollback(work: Work, force: bool) -> str | None:
         if current not in (switch.target, state.previous, back):
             raise CheckFailed(f"the alias {state.alias!r} now points at {current!r}; leaving it")
         switch.settle()
-        found = lasting(replace(work, marks=(marks := Marks())), most=None).listed
-        only_in_source = set(late.untouched(work.pair, switch, switch.late()))
-        lost = [one for one in found if (one.id, one.shard_key) not in only_in_source]
+        lost = lasting(replace(work, marks=(marks := Marks())), most=None).listed
         if lost and not force:
             raise CheckFailed(
                 f"rolling back would lose writes made since the cut-over: {_described(lost)}. "

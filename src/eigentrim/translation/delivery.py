@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from eigentrim.stores.qdrant import claims, switch
-from eigentrim.stores.qdrant.failures import NotFound, kind_of
+from eigentrim.stores.qdrant.failures import NotFound, StaleLayout, kind_of
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.translation import writes
 from eigentrim.translation.filters import filters_on_vectors, with_vectors_renamed
@@ -19,7 +19,7 @@ class Delivery:
         self, upstream: Upstream, routes: Routes, mirror_failed: Callable[[], None]
     ) -> None:
         self._upstream, self._routes, self._mirror_failed = upstream, routes, mirror_failed
-        self._claimed: set[tuple[str, str, bool]] = set()
+        self._claimed: set[tuple[str, bool, str, str | None]] = set()
 
     def write(self, request: Request, view: View) -> Reply:
         """Operators wait for the writers' lag after they change an alias. So a write that ends
@@ -51,7 +51,7 @@ class Delivery:
 
     def claim(self, route: Route, layout: Layout) -> None:
         name = route.collection
-        if (claim := (name, layout.stored, route.aliased)) in self._claimed:
+        if (claim := (name, route.aliased, layout.stored, layout.mirrored)) in self._claimed:
             return
         if (info := self._upstream.compressed(name)) is not None:
             claims.require_no_hidden_mirror(self._upstream, name, info)
@@ -72,16 +72,17 @@ class Delivery:
         # An unawaited write under a stale name is dropped in silence. Where the server defers
         # points, awaiting one means waiting for an index, so there it is pinned instead.
         deferred = bool(layout and layout.defers and operation.carries and not request.awaited)
-        pinned, hidden = operation.pinned or filtered or deferred, False
-        if pinned:
-            route, hidden = view.pinned(name)
+        if pinned := operation.pinned or filtered or deferred:
+            route = view.pinned(name)
             if self.targets(route, view):
                 return self._once(request, view)
-            layout = view.layout(route.collection, fresh=filtered or hidden)
+            layout = view.layout(route.collection, fresh=filtered or route.hidden)
         if layout is not None:
             body = with_vectors_renamed(dialect, body, layout.renamed) if filtered else body
             body = writes.compressed(dialect, operation.carries, body, layout)
             self.claim(route, layout)
-        careful = bool(operation.carries and (not layout.defers if layout else hidden))
-        to = route.collection if pinned else name
-        return request.send(to, body, request.awaited or careful), route, {route.collection}
+        careful = bool(operation.carries and (not layout.defers if layout else route.hidden))
+        reply = request.send(route.collection if pinned else name, body, request.awaited or careful)
+        if pinned and route.hidden and view.is_outdated():  # it could not be pinned after all
+            raise StaleLayout(f"the alias {name!r} moved during this write; send it again")
+        return reply, route, {route.collection}

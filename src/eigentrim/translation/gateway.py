@@ -52,8 +52,8 @@ class Gateway:
     def is_translated(self, name: str) -> bool:
         """Whether what is sent to this name may need translating before an upload has ended."""
         view = View(self.routes)
-        route, hidden = view.pinned(name)
-        return bool(hidden or route.aliased or route.mirrors or view.layout(name, fresh=True))
+        route = view.pinned(name)
+        return bool(route.hidden or route.aliased or route.mirrors or view.layout(name, fresh=True))
 
     def require_uncompressed(self, name: str, operation: str) -> None:
         if View(self.routes).layout(name, fresh=True):
@@ -67,8 +67,8 @@ class Gateway:
         operation, filtered = OPERATIONS[request.operation], filters_on_vectors(dialect, body)
         hidden = False
         if filtered or operation.pinned or reads.selects_by_name(dialect, body):
-            route, hidden = view.pinned(name)
-            name = route.collection
+            route = view.pinned(name)
+            name, hidden = route.collection, route.hidden
         layout = view.layout(name, filtered or hidden) if operation.carries or filtered else None
         if filtered and layout is not None:
             body = with_vectors_renamed(dialect, body, layout.renamed)
@@ -119,7 +119,7 @@ class Gateway:
         if (layout := view.layout(name, fresh=True)) is None:
             return False
         route = view.route(name, time.monotonic())
-        if route.collection != name or name not in upstream.collections():
+        if route.collection != name or route.hidden:
             return False  # Qdrant deletes nothing by an alias
         if request.operation != "delete_collection":
             schema.require_same_shape(request.dialect, request.body, layout, name)

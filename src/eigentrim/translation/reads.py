@@ -5,7 +5,7 @@ from typing import Any
 
 from eigentrim.errors import UntranslatableError
 from eigentrim.scores import ScoreScale
-from eigentrim.stores.qdrant.failures import Refused
+from eigentrim.stores.qdrant.failures import StaleLayout
 from eigentrim.stores.qdrant.layout import VECTOR_PREFIX, Layout
 from eigentrim.translation.dialect import Dialect, Node, listed
 from eigentrim.translation.operations import Carries
@@ -13,10 +13,6 @@ from eigentrim.translation.queries import QueryRewriter, Rewritten, number
 from eigentrim.translation.upstream import Reply
 
 Send = Callable[[Node], Reply]
-
-
-class StaleLayout(Refused):
-    """A reply holds the vectors of another transform than its request was made for."""
 
 
 def selects_by_name(dialect: Dialect, body: Node) -> bool:

@@ -22,13 +22,17 @@ class Route(NamedTuple):
     mirrors: dict[str, str]
     """The targets that mirror that source, each with the name by which it is written."""
     aliased: bool
+    hidden: bool = False
+    """The name is no collection, and no alias that the key can see: for that, it must also name
+    the collection behind it. Only the layout then shows that it has moved."""
 
 
 class _Aliases:
     def __init__(self, table: dict[str, str], seen: float) -> None:
         self.table, self.seen = table, seen
         self.mirrors: dict[str, dict[str, str]] = defaultdict(dict)
-        self.aliased = set()
+        self.aliased: set[str] = set()
+        self.collections: list[str] | None = None
         for alias, collection in table.items():
             if (target := alias.removeprefix(names.MIRROR_PREFIX)) != alias:
                 gate = names.GATE_PREFIX + target
@@ -57,8 +61,11 @@ class Routes:
     def layout(self, name: str, since: float = _NEVER) -> Layout | None:
         """As it was at some time after `since`. None if the collection is not compressed."""
         if (known := self._layouts.get(name)) is None or known[0] < since:
+            before = known
             with self._upstream.alone(name):
-                if (known := self._layouts.get(name)) is None or known[0] < since:
+                known = self._layouts.get(name)
+                changed = before and known and before[1] != known[1]  # while this caller waited
+                if known is None or (known[0] < since and not changed):
                     asked = time.monotonic()
                     self._reloaded()
                     try:
@@ -80,15 +87,20 @@ class Routes:
                     asked = time.monotonic()
                     self._aliases = _Aliases(self._upstream.aliases(), asked)
         aliases = self._aliases
+        if name in aliases.table or name in self._collections:
+            return aliases.route(name), aliases.seen
+        if aliases.collections is None:
+            aliases.collections = self._upstream.collections()
+        if name not in aliases.collections:
+            return aliases.route(name)._replace(hidden=True), aliases.seen
+        self._collections.add(name)
         return aliases.route(name), aliases.seen
 
     def is_current(self, name: str, route: Route) -> bool:
         """Whether `name` is known to lead there now. This never lists every alias."""
-        if route.collection != name:
-            return name in self._upstream.aliases(route.collection)
-        if name not in self._collections and name in self._upstream.collections():
-            self._collections.add(name)
-        return name in self._collections
+        if route.collection == name:
+            return not route.hidden
+        return name in self._upstream.aliases(route.collection)
 
 
 class View:
@@ -102,7 +114,9 @@ class View:
         """When the aliases were."""
 
     def layout(self, name: str, fresh: bool = False) -> Layout | None:
-        layout = self._layouts[name] = self._loaded(name, time.monotonic() if fresh else _NEVER)
+        hidden = name in self._routed and self._routed[name].hidden
+        since = time.monotonic() if fresh else self.seen if hidden else _NEVER
+        layout = self._layouts[name] = self._loaded(name, since)
         return layout
 
     def _loaded(self, name: str, since: float) -> Layout | None:
@@ -118,14 +132,10 @@ class View:
         self._routed[name] = route
         return route
 
-    def pinned(self, name: str) -> tuple[Route, bool]:
-        """Where the name leads right now, and whether that is hidden: a key sees an alias only if
-        it also names the collection behind it."""
+    def pinned(self, name: str) -> Route:
+        """Where the name leads right now."""
         asked, route = time.monotonic(), self.route(name)
-        if self._routes.is_current(name, route):
-            return route, False
-        route = self.route(name, asked)
-        return route, route.collection == name
+        return route if self._routes.is_current(name, route) else self.route(name, asked)
 
     def is_outdated(self) -> bool:
         """If another caller has already seen the change, this asks the server nothing."""

@@ -17,7 +17,7 @@ from qdrant_client import QdrantClient
 from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
-from eigentrim.errors import StoreError
+from eigentrim.errors import EigentrimError, StoreError
 from eigentrim.stores.patience import PATIENCE
 from eigentrim.stores.qdrant.failures import (
     Denied,
@@ -36,8 +36,8 @@ T = TypeVar("T")
 TIMEOUT = 60
 _FIRST_CONTACT_PATIENCE = 4.0
 _RATE_LIMIT_PATIENCE = 900.0
-_TOO_LARGE = ("limit exceeded", "larger than")
-"""Strict mode and the body limit answer 400, as any bad request does."""
+_TOO_LARGE = ("limit exceeded", "larger than", "out of range", "recursion limit")
+"""Strict mode, the body limit and the JSON parser's limits answer 400, as any bad request does."""
 _MOST_REPLY_BYTES = 16 << 20
 
 reply_limited = ContextVar("reply_limited", default=False)
@@ -111,10 +111,12 @@ class Connection:
             if self.embedded:
                 raise
             raise StoreError(self.say("the reply holds no result")) from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             if self.embedded and kind_of(error) is NotFound:
                 raise NotFound(self.say(str(error))) from None
-            raise
+            if self.embedded or isinstance(error, EigentrimError):
+                raise
+            raise StoreError(self.say(f"the request or its reply is unreadable: {error}")) from None
         self._reached = True
         return result
 

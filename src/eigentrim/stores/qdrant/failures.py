@@ -35,6 +35,10 @@ class TooLarge(Refused):
     """Worth sending again in smaller pieces."""
 
 
+class StaleLayout(Refused):
+    """The server did not notice, but the request was made for another layout than it met."""
+
+
 class NotFound(StoreError):
     """A collection, or a point."""
 

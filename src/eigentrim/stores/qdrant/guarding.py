@@ -40,16 +40,16 @@ def note_vector_edits(index: QdrantIndex) -> None:
 
 
 def require_no_vector_edits(index: QdrantIndex, alias: str) -> None:
-    """No setting makes Qdrant refuse these. Translating clients never send them to an alias, and
-    the server counts requests by the name that was used, so the others show."""
+    """No setting makes Qdrant refuse these. Translating clients send them past any alias that
+    they can see, and the server counts requests by the name that was used, so the others show."""
     seen = json.loads((index.info.config.metadata or {}).get(VECTOR_EDITS) or "{}")
     if (calls := _vector_edits(index.connection).get(alias, 0) - seen.get(alias, 0)) > 0:
         note_vector_edits(index)
         raise CheckFailed(
             f"the alias was not moved: {alias!r} has had {calls:,} update_vectors or "
-            "delete_vectors requests from a client that is neither wrapped nor behind the proxy. "
-            "After a cut-over Qdrant would acknowledge and drop them. Wrap that client, and run "
-            "cutover again"
+            "delete_vectors requests. After a cut-over, Qdrant would acknowledge and drop those of "
+            "a client that is neither wrapped nor behind the proxy. Wrap that client or, if its "
+            "key names the alias alone, pause it; then run cutover again"
         )
 
 

@@ -70,6 +70,8 @@ class Layout:
     custom_shards: bool = False
     defers: bool = False
     """The server hides new points, and holds up an awaited write, until they are indexed."""
+    mirrored: str | None = None
+    """During a mirror, the target's real name."""
     cache: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """For what its users derive from it on every request."""
 
@@ -108,6 +110,7 @@ class Layout:
             configured=dense_vectors(info),
             sparse=tuple(params.sparse_vectors or ()),
             custom_shards=params.sharding_method == models.ShardingMethod.CUSTOM,
+            mirrored=(info.config.metadata or {}).get(MIRRORED),
             defers=bool(info.config.optimizer_config.prevent_unoptimized),
         )
 

@@ -1,8 +1,12 @@
 """Keeping keys out of what a server says, however it has quoted, escaped or cut them."""
 
+import html
 import json
+from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
@@ -14,7 +18,7 @@ def without_secrets(text: str, secrets: Iterable[str | None]) -> str:
     """The start of `text` on one line, with any few characters in a row of a secret blanked."""
     text = " ".join(text[: 10 * _MOST_SAID].split())
     hidden = [False] * len(text)
-    for secret in filter(None, (" ".join((given or "").split()) for given in secrets)):
+    for secret in (form for given in secrets if given for form in _forms(" ".join(given.split()))):
         size = min(_FRAGMENT, len(secret))
         for at in range(len(text) - size + 1):
             if text[at : at + size] in secret:
@@ -24,6 +28,12 @@ def without_secrets(text: str, secrets: Iterable[str | None]) -> str:
         for at, character in enumerate(text)
     )
     return "".join(shown)[:_MOST_SAID]
+
+
+def _forms(secret: str) -> set[str]:
+    encoded = (b64encode(before + secret.encode()).decode() for before in (b"", b" ", b"  "))
+    escaped = (escape(secret) for escape in (html.escape, json.dumps, partial(quote, safe="")))
+    return {secret, *escaped, *encoded} if len(secret) >= _FRAGMENT else {secret} - {""}
 
 
 def error_text(content: bytes) -> str:

@@ -101,7 +101,7 @@ def newer(connection: Connection, name: str) -> dict[str, Any]:
     """The settings that qdrant-client's models lack, and so drop, as the body of an update."""
     if connection.embedded:
         return {}
-    config, found = connection.json("GET", "collections", name)["config"], {}
+    config, found = connection.json("GET", "collections", name).get("config", {}), {}
     for section, (member, model) in _SECTIONS.items():
         given = config.get(section) or {}
         known = model.model_validate(given).model_dump(mode="json") if given else {}
