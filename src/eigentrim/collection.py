@@ -235,11 +235,17 @@ class CompressedCollection:
         queries: Any = None,
         keep: float | None = None,
         replaces: str | None = None,
+        carry_over: bool = False,
         **options: Unpack[SourceOptions],
     ) -> verifying.Verification | None:
-        """Run the last pass, verify, and move `alias` here; or raise `CheckFailed` and leave it."""
+        """Run the last pass, verify, and move `alias` here; or raise `CheckFailed` and leave it.
+
+        After a cut-over that listed late writes, `carry_over` copies those points from the source.
+        """
         with self._work(source, options) as work:
-            return switching.cutover(work, alias, bound(queries, work.pair.source), keep, replaces)
+            return switching.cutover(
+                work, alias, bound(queries, work.pair.source), keep, replaces, carry_over
+            )
 
     def rollback(
         self, source: Any = None, *, force: bool = False, **options: Unpack[SourceOptions]

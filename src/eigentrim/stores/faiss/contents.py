@@ -22,7 +22,7 @@ from eigentrim.stores.faiss.folder import FORMAT, Folder, Manifest
 from eigentrim.stores.faiss.frames import LABEL_BYTES, Frame, frames
 from eigentrim.stores.faiss.lists import Codes
 from eigentrim.stores.faiss.log import Log, own
-from eigentrim.stores.faiss.records import Records, Status
+from eigentrim.stores.faiss.records import ROW_BYTES, Records, Status
 from eigentrim.stores.faiss.spelling import Keys
 from eigentrim.transform import Transform
 
@@ -228,7 +228,8 @@ class Contents:
         each += self._table.size / max(1, records.count) if self._table else 0
         points = records.count * (code + each) + records.payload_bytes
         fixed = max(0, self._folder.size(self.manifest) - round(points))
-        return Footprint(code=code, ids=each, fixed=fixed)
+        resident = LABEL_BYTES + (0 if records.plain else ROW_BYTES)
+        return Footprint(code=code, ids=each, resident=resident, fixed=fixed)
 
     def close(self) -> None:
         for log in filter(None, (self._index, self._table, self.records.log)):
