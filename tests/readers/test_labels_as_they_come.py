@@ -96,6 +96,7 @@ def bare(frame):
         (lambda s: bare(run_of(s).drop(columns="score")), "column 3 looks like ranks"),
         (lambda s: bare(run_of(s).drop(columns="rank")), "column 3 looks like similarities"),
         (lambda s: pooled_lists(s, "mask"), "--columns grade=mask"),
+        (lambda s: s.pool("query_id doc_id outcome_id"), "--columns grade=outcome_id"),
         (run_of, "it is a run"),
         (lambda s: run_of(s).drop(columns="score"), "ranks of a run"),
         (lambda s: bare(CLEAN["triples.csv"](s)), "column 3 looks like ids"),

@@ -45,9 +45,9 @@ def langchain(shop, monkeypatch):
     return save
 
 
-def into_qdrant(source, **options):
+def into_qdrant(source):
     client = QdrantClient(":memory:")
-    with CompressedCollection.migrate(source, (client, "docs"), k=16, **options) as docs:
+    with CompressedCollection.migrate(source, (client, "docs"), k=16) as docs:
         assert docs.verify(source).ok
     return CompressedQdrantClient(client)
 
@@ -56,7 +56,7 @@ def test_langchain_finds_its_documents_in_qdrant(shop, langchain):
     from langchain_core.embeddings import FakeEmbeddings
     from langchain_qdrant import QdrantVectorStore
 
-    client = into_qdrant(langchain({"page": 3}).parent, metric="cosine")
+    client = into_qdrant(langchain({"page": 3}).parent)
     store = QdrantVectorStore(client, "docs", FakeEmbeddings(size=16))
     (found,) = store.similarity_search_by_vector(shop.vectors[7].tolist(), 1)
     assert (found.page_content, found.metadata["page"]) == (shop.texts[7], 3)
@@ -91,6 +91,11 @@ def test_a_pickle_runs_no_code(langchain, tmp_path):
         open_source(index)
     assert not (tmp_path / "made").exists()
     assert open_source(index, id_column="none").count == 240
+
+
+def test_other_ids_leave_the_documents_behind_with_a_warning(shop, langchain):
+    with pytest.warns(EigentrimWarning, match=r"without any documents that index\.pkl holds"):
+        assert shop.read(langchain({}), ids=shop.ids) == (shop.ids, [{}] * 240)
 
 
 def test_documents_that_do_not_pair_up_are_refused(langchain):

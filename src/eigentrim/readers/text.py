@@ -52,7 +52,7 @@ def is_gzipped(path: Path) -> bool:
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
     if not path.is_file():
-        raise InputError(f"{path}: expected a file")
+        raise InputError(f"{path}: {'expected a file' if path.exists() else 'no such file'}")
     try:
         with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             yield cast(IO[bytes], file)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigentrim.arrays import as_floats
+from eigentrim.arrays import as_floats, is_unit, lengths
 from eigentrim.errors import InputError
 from eigentrim.readers import roles
 from eigentrim.readers.id_file import read_ids, typed_ids
@@ -37,14 +37,13 @@ def open_local(
     metric: Metric | None,
     into: str | None,
 ) -> FileSource:
-    bare = ids is not None or id_column == roles.NO_COLUMN
-    file, own_metric = _open(location, vector, bare, into)
+    file, own_metric = _open(location, vector, id_column == roles.NO_COLUMN, ids is not None, into)
     chosen: list[str | None] = []
 
     def choose(table: Table) -> str | None:
         name = roles.id_column(table, id_column, needed=ids is not None)
         alike = [plain(other) for other in table.columns if roles.is_id_name(other)]
-        if not id_column and (name or alike) and (alike != ["id"] or not name):
+        if not id_column and (name or alike) and (alike not in (["id"], []) or plain(name) != "id"):
             note(f"{table.origin}: ids from {repr(name) if name else 'row numbers'}")
         chosen.append(name)
         return name
@@ -65,7 +64,7 @@ def open_local(
 
 
 def _open(
-    location: Any, vector: str | None, bare: bool, into: str | None
+    location: Any, vector: str | None, bare: bool, other_ids: bool, into: str | None
 ) -> tuple[VectorFile, Metric]:
     """With `bare`, an index is read without the documents that were saved beside it."""
     if isinstance(location, str | Path):
@@ -90,6 +89,12 @@ def _open(
 
         index = faiss_index = IndexFile(path or location)
         metric = faiss_index.metric
-    if bare or path is None or (documents := documents_of(path, into)) is None:
+    if bare or path is None or (documents := documents_of(path, into, other_ids)) is None:
         return index, metric
-    return SavedStore(index, documents), "cosine" if documents.cosine else metric
+    # The frameworks' Qdrant stores expect Cosine, which ranks unit vectors as the others do.
+    cosine = documents.cosine or (into == "qdrant" and _all_unit(index))
+    return SavedStore(index, documents), "cosine" if cosine else metric
+
+
+def _all_unit(file: VectorFile) -> bool:
+    return all(is_unit(lengths(block.vectors)).all() for block in file.blocks(range(file.count)))

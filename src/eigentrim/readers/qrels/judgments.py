@@ -25,8 +25,9 @@ _RELEVANT = {
     *("gold", "golden", "positive", "positives", "pos", "relevant", "answer", "expected"),
     *("truth", "correct"),
 }
+_NEGATIVE = {"negative", "negatives", "neg", "excluded"}
 _NOT_RELEVANT = {
-    *("negative", "negatives", "neg", "excluded", "irrelevant", "non", "not", "rejected", "hard"),
+    *(*_NEGATIVE, "irrelevant", "non", "not", "rejected", "hard"),
     *("distractor", "distractors", "wrong", "false"),
     *("retrieved", "candidate", "candidates", "predicted", "top", "hits", "results", "rank"),
 }
@@ -62,7 +63,7 @@ class Judgments:
 
     def queries(self) -> set[str]:
         """A sample of the queries' ids, as far as names alone tell where they are."""
-        names = [self.query] if self.query else self.table.named((*_QUERY[:7], "id", *_QUERY))
+        names = [self.query] if self.query else self.table.named((*roles.QUERY_ID, "id", *_QUERY))
         return Values(self.table.columns[names[0]]).keys if names else set()
 
     def settle_queries(self, find: Find | None) -> None:
@@ -98,7 +99,9 @@ class Judgments:
 
         def several(name: str) -> bool:
             lists_them = self._is_relevant(name) and not named
-            return table.headed and (lists_them or name.lower().endswith(("ids", "docs", "ments")))
+            return table.headed and (
+                lists_them or name.lower().endswith(("ids", "docs", "documents"))
+            )
 
         found = {name: lists.lists_in(table, name, several(name)) for name in table.columns}
         return {name: cells for name, cells in found.items() if cells is not None}
@@ -177,7 +180,7 @@ class Judgments:
             kept = {name: table.columns[name] for name in (self.query, document)}
             table, marks = replace(table, columns=kept).take(rated), [marks[row] for row in rated]
         queries, documents = (_keys(table, name) for name in (self.query, document))
-        if grade and not self._trusted and (plain(grade) not in grades.SURE_NAMES):
+        if grade and not self._trusted and plain(grade) not in grades.SURE_NAMES:
             self._require_no_run(grade, queries)
             grades.require_grades(table, grade, queries, marks)
         found: dict[str, dict[str, Any]] = {query: {} for query in dict.fromkeys(queries)}
@@ -202,21 +205,21 @@ class Judgments:
     def _require_no_verdicts(self, table: Table, document: str) -> None:
         """With no grades every pair is relevant, so no column may say otherwise."""
         for at, name in enumerate(table.columns, 1):
-            known = name in (self.query, document) or roles.is_index(name) or roles.is_id_name(name)
-            negatives = {"negative", "negatives", "neg", "excluded"}.intersection(words_of(name))
-            if known or plain(name) in ("iteration", "iter", "q0", *_QUERY):
-                continue
-            if (
-                (negatives and self._is_relevant(document))
-                or (name in self._spread
-                and self._named({name}))
-            ):
+            if name in (self.query, document) or self._is_no_verdict(table, name, document):
                 continue
             if grades.may_be_grades(table, name, self.query, document):
                 raise InputError(
                     f"{table.origin}: column {at} may hold grades, or the ranks of a run; say "
                     f"--columns grade={name}, or grade=none if every row is relevant"
                 )
+
+    def _is_no_verdict(self, table: Table, name: str, document: str) -> bool:
+        if roles.is_index(name) or plain(name) in ("iteration", "iter", "q0", *_QUERY):
+            return True
+        if _NEGATIVE.intersection(words_of(name)):
+            return self._is_relevant(document)
+        names_things = roles.is_id_name(name) or bool(self._named({name}))
+        return names_things and Values(table.columns[name]).distinct > min(20, len(table) / 2)
 
 
 def _dense(values: Values) -> bool:

@@ -2,6 +2,7 @@
 
 import pickle
 import sqlite3
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,23 +42,23 @@ def _is_index(path: Path) -> bool:
     return path.suffix != ".fvecs" and kind_of(path) == "faiss"
 
 
-def documents_of(index: Path, into: str | None) -> Documents | None:
-    """`into` is the kind of store that they are for."""
-    pickled, settings = index.with_suffix(".pkl"), index.with_suffix(".json")
-    docstore, names = index.with_name("docstore.json"), index.with_name("docid")
-    path, found = index, None
+def documents_of(index: Path, into: str | None, other_ids: bool) -> Documents | None:
+    """`into` is the kind of store that they are for. Under `other_ids` the index stands alone."""
+    readers: dict[Path, Callable[[Path], Documents | None]] = {
+        index.with_suffix(".pkl"): langchain.read_documents,
+        index.with_suffix(".json"): haystack.read_documents,
+    }
+    if index.name.endswith("vector_store.json"):
+        readers = {index.with_name("docstore.json"): llamaindex.read_documents}
+    elif index.name == "index":
+        readers[index.with_name("docid")] = _from_pyserini
+    path = next((path for path in readers if path.is_file() and path != index), None)
+    if other_ids:
+        if path and (path.suffix == ".pkl" or path.name == "docstore.json"):
+            warn(f"with --ids, {index} is read without any documents that {path.name} holds")
+        return None
     try:
-        if pickled.is_file():
-            found = langchain.read_documents(path := pickled)
-        elif docstore.is_file() and index.name.endswith("vector_store.json"):
-            found = llamaindex.read_documents(path := docstore)
-        elif settings.is_file() and settings != index:
-            found = haystack.read_documents(path := settings)
-        elif names.is_file() and index.name == "index":
-            ids = read_text(path := names).splitlines()
-            found = Documents(
-                "Pyserini", path, {str(at): (name, {}) for at, name in enumerate(ids)}
-            )
+        found = readers[path](path) if path else None
     except InputError:
         raise
     except _MALFORMED as error:
@@ -69,11 +70,16 @@ def documents_of(index: Path, into: str | None) -> Documents | None:
     if found is None:
         _warn_of_neighbours(index)
         return None
-    note(f"{index}: saved by {found.framework}, with its documents in {path.name}")
+    note(f"{index}: saved by {found.framework}, with its documents in {found.path.name}")
     if found.framework == "Haystack" and into == "qdrant":
         moved = {at: (haystack.qdrant_point(i), p) for at, (i, p) in found.by_label.items()}
         return replace(found, by_label=dict(moved))
     return found
+
+
+def _from_pyserini(path: Path) -> Documents:
+    ids = read_text(path).splitlines()
+    return Documents("Pyserini", path, {str(at): (name, {}) for at, name in enumerate(ids)})
 
 
 def _warn_of_neighbours(index: Path) -> None:

@@ -34,7 +34,7 @@ def from_parquet(path: Path, streamed: bool) -> Iterator[Table]:
         first, at = next(file.iter_batches(1), None), 0
         names = [n for n in file.schema_arrow.names if first is None or not _is_vector(first[n])]
         ranges = named_ranges(file.schema_arrow)
-        for batch in file.iter_batches(CHUNK_ROWS * (1 if streamed else 64), columns=names):
+        for batch in file.iter_batches(CHUNK_ROWS * (4 if streamed else 256), columns=names):
             own = {name: values[at : at + len(batch)] for name, values in ranges.items()}
             yield from_columns(own | python_values(batch).to_pydict(), str(path), at)
             at += len(batch)

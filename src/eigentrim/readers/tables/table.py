@@ -7,7 +7,8 @@ from typing import Any
 
 from eigentrim.errors import InputError, some
 
-CHUNK_ROWS = 1024
+CHUNK_ROWS = 256
+"""So few that a chunk's rows are gone before the garbage collector looks at them."""
 
 
 @dataclass(frozen=True)
