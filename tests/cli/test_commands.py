@@ -188,7 +188,7 @@ import sys
 sys.modules["faiss"] = None
 import eigentrim, numpy, qdrant_client
 docs, client = numpy.load("docs.npy"), qdrant_client.QdrantClient(":memory:")
-print(eigentrim.plan(docs, bytes=40, store="qdrant", codec="sq8").store)
+print(eigentrim.plan(docs, bytes=8, store="qdrant").store)
 print(eigentrim.CompressedCollection.migrate(docs, (client, "a"), k=40).verify(docs).ok)
 try:
     eigentrim.CompressedCollection.migrate(docs, "faiss:small", k=8)

@@ -71,6 +71,12 @@ def cutover(
     replaces: Annotated[
         str | None, Option(help="Where the alias points now, if not at SOURCE.")
     ] = None,
+    carry_over: Annotated[
+        bool,
+        Option(
+            "--carry-over", help="After a cut-over that listed late writes: copy them from SOURCE."
+        ),
+    ] = False,
     labels: groups.Labels,
     reading: groups.Reading,
     ray: arg.Ray = None,
@@ -81,7 +87,15 @@ def cutover(
     asked = labels.read()
     original, compressed = ports.sides(source, target)
     with _opened(compressed, ray, **vars(reading)) as (docs, how):
-        result = docs.cutover(original, alias, queries=asked, keep=keep, replaces=replaces, **how)
+        result = docs.cutover(
+            original,
+            alias,
+            queries=asked,
+            keep=keep,
+            replaces=replaces,
+            carry_over=carry_over,
+            **how,
+        )
         mirrored = docs.info().get("mirrored")
     if as_json:
         output.print_json(
