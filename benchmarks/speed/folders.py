@@ -11,13 +11,14 @@ import time
 import uuid
 from pathlib import Path
 
+import faiss
 import numpy as np
 
 from benchmarks.common import DataSet, markdown
 from eigentrim import CompressedCollection, plan
 from eigentrim.arrays import unit
 
-SAVES, QUERIES, BATCH = 300, 200, 20_000
+SAVES, QUERIES, BATCH = 200, 200, 20_000
 FILTERS = {
     "none": lambda n: None,
     "10%": lambda n: {"must": [{"key": "tenth", "match": {"value": n % 10}}]},
@@ -59,6 +60,7 @@ def size_row(docs, folder, estimate):
         "ids, B a point": info["footprint"]["ids"],
         "all but codes, B a point": beyond,
         "estimate ÷ folder": promised / on_disk(folder),
+        "lists, probed": f"{info['nlist']}, {info['nprobe']}",
         "opening, CPU ms": 1e3 * cpu(CompressedCollection.open, f"faiss:{folder}"),
     }
 
@@ -87,9 +89,9 @@ def save_rows(docs, vectors, ids, rng):
 
 
 def filter_rows(docs, queries):
-    """Recall is against the same codes, all scanned, and then filtered."""
-    ids, plain = np.array(docs.ids(), object), None
-    ranked = [docs.search_arrays(query, len(ids)).ids for query in queries[:20]]
+    """Recall is against plain FAISS, scanning every list of the same codes."""
+    index, id_of, plain = faiss.read_index(docs.info()["index_file"]), docs.labels(), None
+    label_of, lists = {i: label for label, i in id_of.items()}, docs.info()["nlist"]
     for name, make in FILTERS.items():
         first = cpu(docs.search, queries[0], filter=make(0))
         fresh = np.median([cpu(docs.search, queries[0], filter=make(n)) for n in range(1, 8)])
@@ -97,12 +99,15 @@ def filter_rows(docs, queries):
         warm = min(
             cpu(lambda w=where: [docs.search(q, filter=w) and 0 for q in queries]) for _ in range(5)
         )
-        plain, passing, shared = plain or warm, set(docs.ids(where)), []
-        for query, order in zip(queries, ranked if passing else [], strict=False):
-            best = [i for i, _ in zip(filter(passing.__contains__, order), range(10), strict=False)]
-            shared += [hit.id in best for hit in docs.search(query, filter=where)]
+        plain = plain or warm
+        passing = faiss.IDSelectorBatch(np.array([label_of[i] for i in docs.ids(where)], np.int64))
+        best = index.search(
+            queries, 10, params=faiss.SearchParametersIVF(nprobe=lists, sel=passing)
+        )
+        found = zip(docs.search(queries, filter=where), best[1], strict=True)
+        shared = [label_of[hit.id] in labels for hits, labels in found for hit in hits]
         yield {
-            "points": len(ids),
+            "points": len(docs),
             "passing": name,
             "warm, µs": round(1e6 * warm / len(queries)),
             "÷ unfiltered": warm / plain,
@@ -113,14 +118,14 @@ def filter_rows(docs, queries):
 
 
 def churn_row(folder, vectors, options, rng):
-    """Every point is replaced by a new one, a hundred times over."""
+    """Every point is replaced by a new one, thirty times over."""
     count, step, payload = 1000, 50, {"text": "x" * 200}
     ids, largest = new_ids(count, rng), 0
     with CompressedCollection.migrate(vectors[:count], f"faiss:{folder}", ids=ids, **options) as d:
         d.set_payloads(ids, [payload] * count)
         d.save()
         live = on_disk(folder)
-        for _ in range(100 * count // step):
+        for _ in range(30 * count // step):
             d.upsert(fresh := new_ids(step, rng), vectors[:step], [payload] * step)
             d.delete(ids[:step])
             d.save()

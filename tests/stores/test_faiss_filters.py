@@ -198,7 +198,7 @@ def test_results_are_full_and_the_nearest_however_few_pass(tmp_path, codec, monk
     docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=24, codec=codec, **lists)
     far = np.argsort(np.argsort(DOCS @ DOCS[0]))
     docs.upsert(range(3000), DOCS, [{"n": n, "far": far[n]} for n in range(3000)])
-    queries = near(DOCS[[0] * 10], 0.05)
+    queries = near(DOCS[[0] * 12], 0.05)
     ranked = docs.search_arrays(queries, 3000).ids
 
     def recall(ids, passing):
@@ -207,9 +207,9 @@ def test_results_are_full_and_the_nearest_however_few_pass(tmp_path, codec, monk
 
     usual = recall(docs.search_arrays(queries).ids, far >= 0)
     for key, values in (("n", np.arange(3000)), ("far", far)):
-        for count in (0, 3, 30, 300, 1500):
+        for count in (0, 3, 30, 150, 1500):
             ids, scores = docs.search_arrays(queries, filter=on(key, range={"lt": count}))
-            assert ids.shape == (10, min(10, count))
+            assert ids.shape == (12, min(10, count))
             assert (values[ids] < count).all()
             assert (np.diff(scores) <= 0).all()
             assert not count or recall(ids, values < count) >= usual - 0.1

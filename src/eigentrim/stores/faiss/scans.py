@@ -15,11 +15,11 @@ _NUDGE = np.float32(1e-20)
 _MOST_GAPS = 1 << 18
 """Between queries and lists, at once; so many stay in the cache."""
 _MOST_DECODED_VALUES = 1 << 19
-_COPIED_SCANS = 1
-"""Rows get an index of their own if they are at most this many ordinary searches' codes."""
-_QUERIES_A_COPY = 10
-"""Making that index costs about as much as this many searches without it."""
-_WIDENING = 1 / 3
+_MOST_COPIED = 1 / 16
+"""Up to this share of the rows may get an index of their own."""
+_QUERIES_A_COPY, _ROWS_A_QUERY = 10, 500
+"""Making it costs about as much as so many searches without it, and one more for so many rows."""
+_WIDENING = 1 / 2
 """The nearest of a share s of the points lie further off, so s^−this times the lists are probed."""
 _LEAST_MET, _FAR = 0.5, 4
 """Multiples of the share of the rows that those lists would hold, were the rows spread evenly."""
@@ -40,12 +40,12 @@ def among(index: Any, lists: Lists, rows: Ints, roomy: bool) -> Scan:
     """`rows` increase, and there is at least one. If `roomy`, it may spend memory on speed."""
     if not isinstance(index, faiss.IndexIVF):
         return _Flat(index, rows)
-    few = len(rows) * index.nlist <= _COPIED_SCANS * index.nprobe * index.ntotal
-    if few and index.nlist > 1 and len(rows) * index.d <= _MOST_DECODED_VALUES:
+    fewer = len(rows) * index.nlist <= index.nprobe * index.ntotal  # than a search scans
+    if fewer and index.nlist > 1 and len(rows) * index.d <= _MOST_DECODED_VALUES:
         return _Decoded(index, lists, rows, roomy)
     widened = math.ceil(index.nprobe * (index.ntotal / len(rows)) ** _WIDENING)
-    if few and index.nlist > 1 and isinstance(index, faiss.IndexIVFPQFastScan):
-        return _Copying(index, lists, 2 * widened, rows)
+    if len(rows) <= _MOST_COPIED * index.ntotal and isinstance(index, faiss.IndexIVFPQFastScan):
+        return _Copying(index, lists, widened, rows)
     return _Sparse(index, widened, _sizes(lists, rows), rows)
 
 
@@ -178,7 +178,7 @@ class _Copying:
 
     def search(self, queries: Floats, limit: int) -> tuple[Floats, Ints]:
         self._asked += len(queries)
-        if self._asked >= _QUERIES_A_COPY and not self._copied:
+        if not self._copied and self._asked >= _QUERIES_A_COPY + len(self._rows) / _ROWS_A_QUERY:
             self._copied, copy = True, fastscan.empty_like(self._index)
             lists_of(copy).add(self._rows, self._lists.get(self._rows))
             self._scan = _Sparse(copy, self._probes, self._sizes, None)
