@@ -12,6 +12,7 @@ Condition = dict[str, Any]
 
 EVERYTHING: Condition = {"must": []}
 NOTHING: Condition = {"must_not": [EVERYTHING]}
+BOUNDS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 
 _EXACT_IN_A_FLOAT = 2**53
 

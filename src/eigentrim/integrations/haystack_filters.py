@@ -8,6 +8,7 @@ from haystack.errors import FilterError
 
 from eigentrim.errors import UntranslatableError
 from eigentrim.integrations.conditions import (
+    BOUNDS,
     NOTHING,
     Condition,
     all_of,
@@ -19,7 +20,6 @@ from eigentrim.integrations.conditions import (
     one_of,
 )
 
-_BOUNDS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 _OPPOSITES = {"!=": "==", "not in": "in"}
 _FIELDS = ("id", "content", "blob", "score", "sparse_embedding", "meta")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d([T ]|$)")
@@ -48,12 +48,12 @@ def _compared(key: str, how: str, given: dict[str, Any]) -> Condition:
     value = given["value"]
     if how in _OPPOSITES:
         return none_of([_compared(key, _OPPOSITES[how], given)])
-    if how in _BOUNDS:
+    if how in BOUNDS:
         if isinstance(value, list):
             raise FilterError(f"{how} cannot compare with the list {value!r}")
         if isinstance(value, str) and not (value := _time(value)):
             raise UntranslatableError
-        return NOTHING if value is None else in_range(key, **{_BOUNDS[how]: value})
+        return NOTHING if value is None else in_range(key, **{BOUNDS[how]: value})
     if how not in ("==", "in"):
         raise FilterError(f"no comparison operator {how!r}")
     if how == "in" and not isinstance(value, list):

@@ -10,6 +10,7 @@ from eigentrim.errors import InputError, require_extra
 from eigentrim.ids import PointId
 from eigentrim.integrations.backing import Backing
 from eigentrim.integrations.conditions import (
+    BOUNDS,
     Condition,
     all_of,
     any_of,
@@ -36,7 +37,6 @@ from llama_index.core.vector_stores.utils import (  # noqa: E402
     node_to_metadata_dict,
 )
 
-_BOUNDS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
 _JOINS = {"and": all_of, "or": any_of, "not": none_of}
 
 
@@ -147,8 +147,8 @@ def _has_conditions(given: MetadataFilter | MetadataFilters) -> bool:
 
 def _test(key: str, how: str, value: Any) -> Condition:
     values = value if isinstance(value, list) else [value]
-    if how in _BOUNDS:
-        return in_range(key, **{_BOUNDS[how]: value})
+    if how in BOUNDS:
+        return in_range(key, **{BOUNDS[how]: value})
     if how == "text_match":
         return {"key": key, "match": {"text": value}}
     if how == "all":

@@ -196,7 +196,7 @@ class Contents:
         many = weight > _MOST_CHANGED * self.records.count or self._frames >= _MOST_FRAMES
         if (whole and not self.whole) or (self.unsaved and (many or self._table is None)):
             members["index"] = self._folder.finished(self._rewrite())
-        elif self.unsaved and self._table:
+        elif self._table and (self._dropped or self._saved_rows < len(self.records.table)):
             first = self._saved_rows
             codes = self.engine.lists.get(self.records.having(Status.INDEXED, first))
             dropped = np.concatenate([_NO_ROWS, *self._dropped])
