@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from eigentrim.fitting.fit import fit as fit
     from eigentrim.labels import LabeledQueries as LabeledQueries
     from eigentrim.planning.planner import plan as plan
+    from eigentrim.planning.survey import survey as survey
     from eigentrim.stores.locations import QdrantLocation as QdrantLocation
     from eigentrim.stores.protocols.searching import Hit as Hit
     from eigentrim.stores.protocols.searching import Neighbours as Neighbours
@@ -39,6 +40,7 @@ _HOMES = {
     "UntranslatableError": "errors",
     "fit": "fitting.fit",
     "plan": "planning.planner",
+    "survey": "planning.survey",
 }
 
 if not TYPE_CHECKING:

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 
+import numpy as np
 import pytest
 from qdrant_client import AsyncQdrantClient, models
 from qdrant_client.http.exceptions import UnexpectedResponse
@@ -106,6 +107,22 @@ def test_under_rescoring_an_edit_that_the_projection_misses_still_reaches_the_so
     client.upsert(name, models.Batch(ids=[3, 4], vectors=[edited.tolist(), read]))
     held = dump(qdrant.client, name)
     assert [*held[3].vector, *held[4].vector] == pytest.approx([*edited, *DOCS[4]], abs=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["Cosine", "Dot"])
+def test_a_lossy_vector_that_is_written_back_leaves_the_original_in_the_source(
+    server, names, metric
+):
+    fill(plain := server.client(), names("docs"), DOCS, distance=metric)
+    sides = server.at(names("docs")), server.at(names("small"))
+    CompressedCollection.migrate(*sides, k=32, codec="tq4", mirror=True)
+    client = CompressedQdrantClient(plain)
+    read = client.retrieve(names("small"), list(range(50)), with_vectors=True)
+    client.upsert(names("small"), [models.PointStruct(id=p.id, vector=p.vector) for p in read])
+    held = dump(plain, names("docs"))
+    np.testing.assert_allclose([held[n].vector for n in range(50)], DOCS[:50], atol=1e-6)
+    with pytest.raises(UntranslatableError, match="not that point's own"):
+        client.upsert(names("small"), [models.PointStruct(id=1, vector=read[2].vector)])
 
 
 def test_a_rollback_passes_over_an_earlier_target_that_has_fallen_behind(qdrant):

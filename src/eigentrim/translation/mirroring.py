@@ -17,7 +17,7 @@ import numpy as np
 from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.errors import StoreError, UntranslatableError
 from eigentrim.ids import PointId
-from eigentrim.stores.qdrant.differences import differences
+from eigentrim.stores.qdrant.differences import differences, stands_for
 from eigentrim.stores.qdrant.failures import NotFound, Refused, Transient, kind_of
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.stores.qdrant.point import Point, as_batch
@@ -162,7 +162,7 @@ class MirroredWrite:
         self, source: str, layout: Layout, vectors: Floats, ids: list[Any]
     ) -> dict[str, Floats]:
         """A vector read from the target must never replace the source's original."""
-        transform = layout.transform
+        transform, stored = layout.transform, layout.configured[layout.stored]
         transform.check(vectors, ids)
         marked = transform.is_restored(vectors)
         rows = np.flatnonzero(marked | (layout.full is not None))
@@ -177,7 +177,8 @@ class MirroredWrite:
                 pair, tolerance = transform.documents(pair), _SAME_POINT
             else:  # it may be the float16 copy, read back
                 pair, tolerance = unit(pair) if transform.metric == "cosine" else pair, _ROUNDED
-            if lengths(pair[:1] - pair[1:])[0] <= tolerance * lengths(pair)[0]:
+            close = lengths(pair[:1] - pair[1:])[0] <= tolerance * lengths(pair)[0]
+            if close or (marked[row] and stands_for(pair[:1], pair[1:], stored)[0]):
                 vectors[row] = original
             elif marked[row]:
                 raise UntranslatableError(
