@@ -1,5 +1,8 @@
 """A real Qdrant: QDRANT_URL, else a container, else a `qdrant` on PATH."""
 
+import base64
+import hmac
+import json
 import os
 import shutil
 import socket
@@ -38,6 +41,16 @@ class Server:
         settings = {"api_key": self.api_key, "grpc_port": self.grpc_port, **more}
         return QdrantLocation(self.address(name), **settings)
 
+    def key_for(self, *names):
+        """A JWT that may read and write these collections or aliases, and no others."""
+
+        def encoded(data):
+            return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+
+        claims = {"access": [{"collection": name, "access": "rw"} for name in names]}
+        body = ".".join(encoded(json.dumps(part).encode()) for part in ({"alg": "HS256"}, claims))
+        return f"{body}.{encoded(hmac.digest(self.api_key.encode(), body.encode(), 'sha256'))}"
+
     def wait(self, verify=True):
         for _ in range(600):
             try:
@@ -58,7 +71,7 @@ def free_port():
 class Process:
     """A server of our own, which can be killed and started again."""
 
-    def __init__(self, folder, api_key=None, tls=None, bootstrap=None):
+    def __init__(self, folder, api_key=None, tls=None, bootstrap=None, alone=False):
         if not shutil.which("qdrant"):
             pytest.skip("this test starts a server of its own, so it needs `qdrant` on PATH")
         http, grpc, peers = free_port(), free_port(), free_port()
@@ -74,8 +87,11 @@ class Process:
             "QDRANT__CLUSTER__P2P__PORT": str(peers),
             "QDRANT__STORAGE__WAL__WAL_CAPACITY_MB": "4",
         }
+        if alone:  # with no consensus to wait for, a change of settings is far quicker
+            self._settings["QDRANT__CLUSTER__ENABLED"] = "false"
         if api_key:
             self._settings["QDRANT__SERVICE__API_KEY"] = api_key
+            self._settings["QDRANT__SERVICE__JWT_RBAC"] = "true"
         if tls:
             self._settings["QDRANT__SERVICE__ENABLE_TLS"] = "true"
             self._settings["QDRANT__TLS__CERT"], self._settings["QDRANT__TLS__KEY"] = map(str, tls)
