@@ -10,23 +10,12 @@ import httpx
 from qdrant_client import models
 from qdrant_client.http.exceptions import ApiException
 
-from eigentrim import CheckFailed, CompressedCollection, CompressedQdrantClient, EigentrimError
+from eigentrim import EigentrimError
 from tests.protocol import model, writes
-from tests.protocol.simulation import Killed, Simulation
-from tests.support.data import aliases, point_alias
+from tests.protocol.simulation import Killed, Simulation, is_write, moves_an_alias
+from tests.protocol.stage import ALIAS, KEYS, PRESENT, SOURCE, TARGET, Stage
 
-SOURCE, TARGET, ALIAS = "docs", "small", "app"
-MARKER, GATE = f"eigentrim-mirror-{TARGET}", f"eigentrim-gate-{TARGET}"
-KEYS = {
-    "alias key": (ALIAS,),
-    "source key": (ALIAS, SOURCE),
-    "pair key": (ALIAS, SOURCE, TARGET),
-    "mirror key": (ALIAS, SOURCE, TARGET, MARKER),
-    "gate key": (ALIAS, SOURCE, TARGET, MARKER, GATE),
-}
 _WRITTEN = range(8)
-_PRESENT = [0, 1, 2, 3, 4, 5, 20, 21]
-"""The last two are never written to, so that the source can always be recognised."""
 _VECTOR_EDITS = ("update_vectors", "delete_vectors")
 _KINDS = [*["upsert"] * 6, *["delete"] * 3, *["set_payload"] * 3, "update_vectors", *_VECTOR_EDITS]
 _KINDS += ["overwrite_payload", "delete_payload", "clear_payload"]
@@ -38,12 +27,6 @@ class Lost(AssertionError):
     pass
 
 
-def _is_write(request):
-    path = request.url.path
-    reads = request.method == "POST" and path.endswith(("/points", "/scroll", "/count", "/query"))
-    return "/points" in path and "/query/" not in path and not reads
-
-
 class Writer:
     def __init__(self, schedule, name, kind):
         self.schedule, self.name, self.kind = schedule, name, kind
@@ -51,12 +34,6 @@ class Writer:
         self.slow, self.frail = self.rng.choice([0, 0.1, 0.4]), self.rng.choice([0, 0, 0.15])
         self.edits_vectors = kind != "unwrapped"
         self.busy, self.client = False, None
-
-    def connect(self):
-        server = self.schedule.server
-        key = server.key_for(*KEYS[self.kind]) if self.kind in KEYS else server.api_key
-        plain = server.client(api_key=key, grpc_port=6334)
-        return plain if self.kind == "unwrapped" else CompressedQdrantClient(plain)
 
     def begin(self, count, after, kind=None):
         def work():
@@ -83,7 +60,7 @@ class Writer:
         ]
         how = {"batched": batched, "by_filter": rng.random() < 0.15, "wait": rng.random() < 0.6}
         simulation.note(f"({self.kind}) {changes} {how}")
-        self.client = self.client or self.connect()
+        self.client = self.client or schedule.stage.client(self.kind)
         try:
             writes.send(self.client, ALIAS, changes, **how)
             span.acknowledged, outcome = True, "acknowledged"
@@ -96,7 +73,7 @@ class Writer:
         schedule.seen[f"write {outcome.split(':')[0]}"] += 1
 
     def network(self, request, deliver):
-        rng, simulation, writing = self.rng, self.schedule.simulation, _is_write(request)
+        rng, simulation, writing = self.rng, self.schedule.simulation, is_write(request)
         weight = 1 if writing else 0.3
 
         def delay(chance):
@@ -137,31 +114,13 @@ class Schedule:
     def run(self):
         random.seed(self.seed)
         with self.simulation.installed():
-            self.admin = self.server.client()
-            self._reset()
+            self.stage = Stage(self.server, self.simulation)
+            self.stage.reset()
+            self.first = self.stage.held()
             self.simulation.start("operator", self._operate, self._network)
             self.simulation.run()
             self.check()
         return self.seen
-
-    def _reset(self):
-        admin = self.admin
-        admin.delete_collection(TARGET)
-        if not admin.collection_exists(SOURCE):
-            admin.create_collection(
-                SOURCE,
-                models.VectorParams(size=writes.DIM, distance="Cosine"),
-                on_disk_payload=False,
-                wal_config=models.WalConfigDiff(wal_capacity_mb=1),
-                optimizers_config=models.OptimizersConfigDiff(default_segment_number=1),
-            )
-        if MARKER in aliases(admin):
-            marker = models.DeleteAlias(alias_name=MARKER)
-            admin.update_collection_aliases([models.DeleteAliasOperation(delete_alias=marker)])
-        admin.delete(SOURCE, list(_WRITTEN))
-        admin.upsert(SOURCE, [writes.point(n, n, {"a": n, "b": n}) for n in _PRESENT])
-        point_alias(admin, ALIAS, SOURCE)
-        self.first = writes.states(admin, SOURCE)
 
     def some_ids(self, count):
         """Often those that were written a moment ago, or are being written."""
@@ -178,10 +137,10 @@ class Schedule:
         return made
 
     def check(self):
-        live = aliases(self.admin)[ALIAS]
-        held = {name: writes.states(self.admin, name) for name in (SOURCE, TARGET)}
+        live = self.stage.live()
+        held = {name: self.stage.held(name) for name in (SOURCE, TARGET)}
         served, other = held[live], held[SOURCE if live == TARGET else TARGET]
-        for i in {*_WRITTEN, *_PRESENT}:
+        for i in {*_WRITTEN, *PRESENT}:
             sides = served.get(i), other.get(i)
             if why := model.fault(self.first.get(i), self.changes[i], *sides, self.named[i]):
                 raise Lost(
@@ -196,12 +155,12 @@ class Schedule:
                 writer.begin(self.rng.choice([1, 1, 2]), self.rng.uniform(0, within))
 
     def _network(self, request, deliver):
-        rng, moves = self.rng, request.url.path == "/collections/aliases"
+        rng, moves = self.rng, moves_an_alias(request)
         self.dies_in -= 1
         if self.dies_in < 0:
             raise Killed
-        self._stir(0.4 if moves else 0.3 if _is_write(request) else 0.008)
-        held = rng.random() < (0.4 if moves or _is_write(request) else 0.01)
+        self._stir(0.4 if moves else 0.3 if is_write(request) else 0.008)
+        held = rng.random() < (0.4 if moves or is_write(request) else 0.01)
         self.simulation.sleep(rng.uniform(0, rng.choice([0.1, 3]) if held else 0.01))
         reply = deliver()
         if moves:
@@ -224,7 +183,7 @@ class Schedule:
         self.dies_in = self.rng.randrange(1, 45) if self.rng.random() < 0.12 else math.inf
         self.simulation.note(f"=== {name} {options}")
         try:
-            self._command(name, **options)
+            self.stage.run(name, **options)
             said = ""
         except Killed:
             self.simulation.note("=== killed")
@@ -245,20 +204,6 @@ class Schedule:
         with self.simulation.unseen():
             self.check()
         return said
-
-    def _command(self, name, **options):
-        source, target = (self.server.at(side, grpc_port=0) for side in (SOURCE, TARGET))
-        if name == "migrate":
-            CompressedCollection.migrate(source, target, transform=writes.TRANSFORM, **options)
-            return
-        docs = CompressedCollection.open(target)
-        if name == "verify":
-            if failures := docs.verify(source, keep=0).failures:
-                raise CheckFailed("; ".join(failures))
-        elif name == "cutover":
-            docs.cutover(source, ALIAS, keep=0)
-        else:
-            getattr(docs, name)(**options)
 
     def _resume(self):
         self.paused = False
@@ -294,7 +239,7 @@ class Schedule:
             if writer.kind == "unwrapped" and self.rng.random() < 0.15:
                 vectors = [models.PointVectors(id=20, vector=writes.VECTORS[20].tolist())]
                 with self.simulation.unseen():
-                    self.admin.update_vectors(ALIAS, vectors)
+                    self.stage.admin.update_vectors(ALIAS, vectors)
                 writer.edits_vectors = True
 
     def _cut_over(self):

@@ -33,6 +33,17 @@ def at_once(request, deliver):
     return deliver()
 
 
+def is_write(request):
+    """Whether it changes points."""
+    path = request.url.path
+    reads = request.method == "POST" and path.endswith(("/points", "/scroll", "/count", "/query"))
+    return "/points" in path and "/query/" not in path and not reads
+
+
+def moves_an_alias(request):
+    return request.url.path == "/collections/aliases"
+
+
 class Simulation:
     def __init__(self):
         self.now, self.log = 0.0, []
@@ -44,6 +55,11 @@ class Simulation:
         actor.parent = self._scheduler
         self._wake(actor, after)
         return actor
+
+    def call(self, work, network):
+        """Run one more actor, and all the others, to their ends."""
+        self.start("main", work, network)
+        self.run()
 
     def run(self):
         """Until every actor has ended."""
