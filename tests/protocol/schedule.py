@@ -15,10 +15,17 @@ from tests.protocol import model, writes
 from tests.protocol.simulation import Killed, Simulation, is_write, moves_an_alias
 from tests.protocol.stage import ALIAS, KEYS, PRESENT, SOURCE, TARGET, Stage
 
-_WRITTEN = range(8)
+_WRITTEN = range(2, 9)
 _VECTOR_EDITS = ("update_vectors", "delete_vectors")
 _KINDS = [*["upsert"] * 6, *["delete"] * 3, *["set_payload"] * 3, "update_vectors", *_VECTOR_EDITS]
 _KINDS += ["overwrite_payload", "delete_payload", "clear_payload"]
+_CROWDS = [
+    ["wrapped"],
+    ["wrapped", "gate key", "mirror key"],
+    ["wrapped", "unwrapped"],
+    ["wrapped", "alias key"],
+    ["wrapped", "unwrapped", *KEYS],
+]
 _LEFT_BEHIND = re.compile("alias is (moved|restored)|would lose|source and target differ")
 _LISTED = re.compile(r"(?:target|payload|vector): ([\d, ]+)")
 
@@ -35,18 +42,23 @@ class Writer:
         self.edits_vectors = kind != "unwrapped"
         self.busy, self.client = False, None
 
-    def begin(self, count, after, kind=None):
+    def begin(self, count, after):
+        rng, simulation = self.rng, self.schedule.simulation
+
         def work():
             for _ in range(count):
                 if not self.schedule.paused:
-                    self.write(kind)
-                    self.schedule.simulation.sleep(self.rng.choice([0.001, 0.02, 0.3]))
+                    last = self.write()
+                    simulation.sleep(rng.choice([0.001, 0.02, 0.3]))
+                    if last.kind == "upsert" and rng.random() < 0.2:  # a short-lived point
+                        simulation.sleep(rng.uniform(0, 2))
+                        self.write("delete", [last.id])
             self.busy = False
 
         self.busy = True
-        self.schedule.simulation.start(self.name, work, self.network, after)
+        simulation.start(self.name, work, self.network, after)
 
-    def write(self, kind):
+    def write(self, kind=None, ids=None):
         rng, schedule, simulation = self.rng, self.schedule, self.schedule.simulation
         batched = not kind and rng.random() < 0.15
         kinds = [k for k in _KINDS if self.edits_vectors or k not in _VECTOR_EDITS]
@@ -56,7 +68,7 @@ class Writer:
         self.dead, self.lands = False, 0
         changes = [
             schedule.change(rng.choice(kinds) if batched else kind, point_id, span)
-            for point_id in schedule.some_ids(2 if several else 1)
+            for point_id in ids or schedule.some_ids(2 if several else 1)
         ]
         how = {"batched": batched, "by_filter": rng.random() < 0.15, "wait": rng.random() < 0.6}
         simulation.note(f"({self.kind}) {changes} {how}")
@@ -71,6 +83,7 @@ class Writer:
         span.end = max(simulation.now, self.lands)
         simulation.note(outcome)
         schedule.seen[f"write {outcome.split(':')[0]}"] += 1
+        return changes[-1]
 
     def network(self, request, deliver):
         rng, simulation, writing = self.rng, self.schedule.simulation, is_write(request)
@@ -102,11 +115,8 @@ class Schedule:
         self.seen, self.changes, self.numbers = Counter(), defaultdict(list), itertools.count(30)
         self.named = defaultdict(lambda: -math.inf)
         self.paused, self.recent, self.dies_in = False, [], math.inf
-        self.mirror, self.eagerness = rng.random() < 0.7, rng.choice([0.3, 0.6, 1])
-        kinds = kinds or rng.choice(
-            [["wrapped"], ["wrapped", "gate key", "mirror key"], ["wrapped", "unwrapped"]]
-            + [["wrapped", "alias key"], ["wrapped", "unwrapped", *KEYS]]
-        )
+        self.mirror, self.eagerness = rng.random() < 0.6, rng.choice([0.3, 0.6, 1])
+        kinds = kinds or rng.choice(_CROWDS)
         self.writers = [Writer(self, f"w{n}", rng.choice(kinds)) for n in range(4)]
         self.seamless = all(w.kind in ("wrapped", "mirror key", "gate key") for w in self.writers)
         """Every writer mirrors, so no write may be left behind, whatever the operator is told."""

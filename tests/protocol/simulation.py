@@ -6,6 +6,7 @@ be held for as long as a test likes, and the same choices give the same run.
 
 import heapq
 import http.client
+import io
 import itertools
 import time
 from contextlib import contextmanager
@@ -138,8 +139,7 @@ class Simulation:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "sleep", self.sleep)
             patch.setattr(time, "monotonic", lambda: 1000 + self.now)
-            patch.setattr(httpx.HTTPTransport, "__init__", lambda *_, **__: None)
-            patch.setattr(httpx.HTTPTransport, "close", lambda _: None)
+            patch.setattr(httpx.HTTPTransport, "__init__", _without_a_pool)
             patch.setattr(httpx.HTTPTransport, "handle_request", lambda _, r: self._handle(r))
             patch.setattr(Threads, "map", lambda _, *task: map_in_threads(Threads(), *task))
             patch.setattr(Lease, "_keep_renewing", lambda *_: None)  # it also renews as it writes
@@ -154,3 +154,8 @@ class Simulation:
 
 def _gist(request):
     return request.content[:110].decode(errors="replace")
+
+
+def _without_a_pool(transport, *_, **__):
+    """A real one loads every certificate. It need only be something that can be closed."""
+    transport._pool = io.BytesIO()

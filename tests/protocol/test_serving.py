@@ -1,0 +1,110 @@
+"""What `verify` passes is what applications get."""
+
+import httpx
+import numpy as np
+import pytest
+from qdrant_client import models
+
+from eigentrim import CompressedCollection, CompressedQdrantClient
+from tests.protocol.stage import SOURCE, TARGET
+from tests.protocol.writes import TRANSFORM, VECTORS
+from tests.support.data import embeddings, fill, near
+
+DOCS = embeddings(1500, 64)
+QUERIES = near(DOCS[:40], 0.05)
+
+
+def found(client, name, **params):
+    search = models.SearchParams(**params) if params else None
+    requests = [models.QueryRequest(query=row.tolist(), params=search) for row in QUERIES]
+    return [[hit.id for hit in one.points] for one in client.query_batch_points(name, requests)]
+
+
+def shared(ours, theirs):
+    return np.mean([len({*a} & {*b}) / 10 for a, b in zip(ours, theirs, strict=True)])
+
+
+def coded(server, name, codec, **settings):
+    fill(server.client(), name + "_docs", DOCS, **settings)
+    source = server.at(name + "_docs")
+    docs = CompressedCollection.migrate(source, server.at(name), k=48, codec=codec)
+    return docs.verify(source, queries=QUERIES, keep=0)
+
+
+def test_verify_measures_the_codes_of_a_collection_under_the_indexing_threshold(keyed_server):
+    client = keyed_server.client()
+    result = coded(keyed_server, "unindexed", "binary")
+    info = client.get_collection("unindexed")
+    assert (result.failures, info.indexed_vectors_count) == ((), len(DOCS))
+    assert info.config.optimizer_config.indexing_threshold > 100
+    served = found(CompressedQdrantClient(client), "unindexed")
+    assert result.quality.kept == pytest.approx(
+        shared(served, found(client, "unindexed_docs")), 0.01
+    )
+
+
+@pytest.mark.parametrize("codec", ["turbo2", "turbo4"])
+def test_an_application_that_sets_oversampling_keeps_rescoring(keyed_server, codec):
+    at_once = models.OptimizersConfigDiff(indexing_threshold=1, default_segment_number=1)
+    coded(keyed_server, codec, codec, optimizers_config=at_once)
+    client = CompressedQdrantClient(keyed_server.client())
+    floats = found(client, codec, exact=True, quantization={"ignore": True})
+    assert shared(found(client, codec, quantization={"oversampling": 2}), floats) > 0.99
+
+
+def test_a_point_under_another_shard_key_is_found_and_moved(server, names):
+    client, params = server.client(), models.VectorParams(size=6, distance="Cosine")
+    source, target = names("docs"), names("small")
+    client.create_collection(source, params, sharding_method="custom", shard_number=1)
+    for key, ids in (("x", range(20)), ("y", range(20, 40))):
+        client.create_shard_key(source, key)
+        batch = models.Batch(ids=list(ids), vectors=VECTORS[ids].tolist())
+        client.upsert(source, batch, shard_key_selector=key)
+
+    def migrate():
+        return CompressedCollection.migrate(
+            server.at(source), server.at(target), transform=TRANSFORM
+        )
+
+    def plant(point_id, key):
+        (held,) = client.retrieve(target, [point_id], with_vectors=True)
+        client.upsert(
+            target, [models.PointStruct(id=held.id, vector=held.vector)], shard_key_selector=key
+        )
+
+    docs = migrate()
+    plant(3, "y")
+    client.delete(target, [3], shard_key_selector="x")
+    plant(25, "x")
+    client.create_shard_key(target, "z")
+    plant(7, "z")
+    result = docs.verify(server.at(source), keep=0)
+    wrong = {("missing", 3, "x"), ("extra", 3, "y"), ("extra", 25, "x")}
+    assert wrong <= set(map(tuple, result.differences))
+    assert any("'z'" in failure for failure in result.failures)
+    assert migrate().verify(server.at(source), keep=0).failures == ()
+    assert [p.shard_key for p in client.retrieve(target, [3, 7, 25])] == ["x", "x", "y"]
+
+
+def test_a_strict_mode_setting_that_the_client_does_not_know_is_carried(stage, simulation):
+    def newer_server(request, deliver):
+        """It has another name for one limit."""
+        content = request.read().replace(b"max_future_count", b"max_points_count")
+        request._content = content
+        reply = deliver()
+        content = reply.content.replace(b"max_points_count", b"max_future_count")
+        return httpx.Response(reply.status_code, content=content)
+
+    def limit(name, most):
+        strict = models.StrictModeConfig(enabled=True, max_points_count=most)
+        stage.admin.update_collection(name, strict_mode_config=strict)
+
+    try:
+        limit(SOURCE, 1234)
+        simulation.call(lambda: stage.run("migrate"), newer_server)
+        assert stage.admin.get_collection(TARGET).config.strict_mode_config.max_points_count == 1234
+        limit(TARGET, 99)
+        with pytest.raises(Exception, match="max_future_count: 1234 in the source, 99 in the"):
+            simulation.call(lambda: stage.run("verify"), newer_server)
+    finally:
+        stage.admin.delete_collection(SOURCE)
