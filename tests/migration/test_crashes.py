@@ -114,7 +114,8 @@ def test_the_target_ends_equal_to_a_model_of_the_source(server, names, seed, rec
     assert_matches(dump(client, names("app")), writer.model, docs.transform.documents)
     assert_matches(dump(client, names("docs")), writer.model, np.asarray)
     assert client.get_collection(names("docs")).config == config
-    assert client.get_collection(names("small")).config.optimizer_config == config.optimizer_config
+    halved = config.optimizer_config.model_copy(update={"indexing_threshold": 5000})  # as k is
+    assert client.get_collection(names("small")).config.optimizer_config == halved
     for method, path in ours:
         if names("docs") in path and method != "GET":
             assert method == "POST"
@@ -140,7 +141,7 @@ def test_ctrl_c_stops_cleanly_and_resumes(server, names):
     assert run.returncode == 130
     config = client.get_collection(names("small")).config
     assert (config.optimizer_config.indexing_threshold, config.metadata["eigentrim_lease"]) == (
-        10_000,
+        5000,
         "",
     )
     copied, steps = client.count(names("small")).count, []

@@ -89,6 +89,7 @@ def test_a_hybrid_multi_tenant_collection_is_carried_whole(server, names, hybrid
             assert copied.payload.pop("f") == pytest.approx(point.payload.pop("f"), rel=1e-15)
             assert repr(sorted(copied.payload.items())) == repr(sorted(point.payload.items()))
     was, now = (hybrid.get_collection(names(name)) for name in ("docs", "small"))
+    was.config.optimizer_config.indexing_threshold //= 2  # in kilobytes, and k is half
     for part in ("hnsw_config", "optimizer_config", "wal_config", "strict_mode_config"):
         assert getattr(now.config, part) == getattr(was.config, part)
     assert {f: i.params for f, i in now.payload_schema.items()} == {

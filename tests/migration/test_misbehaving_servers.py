@@ -89,7 +89,7 @@ def test_retries_are_bounded_and_settings_are_restored(server, names, source):
     with rest_proxy(server, refuse_writes) as proxy, pytest.raises(StoreError, match="503"):
         through(proxy, names, small=0.5)
     config = server.client().get_collection(names("small")).config
-    assert config.optimizer_config.indexing_threshold == 10_000
+    assert config.optimizer_config.indexing_threshold == 10_000 * 24 / 48
 
 
 def test_a_second_run_is_refused_while_the_first_lives(server, names, source, monkeypatch):

@@ -34,6 +34,10 @@ class Lost(AssertionError):
     pass
 
 
+def _ids_in(refusal):
+    return list(map(int, re.findall(r"\d+", " ".join(_LISTED.findall(refusal)))))
+
+
 class Writer:
     def __init__(self, schedule, name, kind):
         self.schedule, self.name, self.kind = schedule, name, kind
@@ -174,6 +178,7 @@ class Schedule:
         self.simulation.sleep(rng.uniform(0, rng.choice([0.1, 3]) if held else 0.01))
         reply = deliver()
         if moves:
+            self.moved = self.simulation.now
             self._stir(0.3, within=rng.choice([0.1, 2.5]))
         if self.dies_in == 0:
             raise Killed
@@ -203,11 +208,11 @@ class Schedule:
         except EigentrimError as error:
             said = str(error)
         self.simulation.note(f"=== {said or 'done'}")
-        self.seen[f"{name}{' --force' * ('force' in options)} {'refused' if said else 'done'}"] += 1
+        flags = [option for option in ("force", "carry_over") if option in options]
+        self.seen[" ".join([name, *flags, "refused" if said else "done"])] += 1
         self.seamless &= self.mirror or name == "migrate"
         if _LEFT_BEHIND.search(said) and not self.seamless:
-            listed = re.findall(r"\d+", " ".join(_LISTED.findall(said)))
-            self.named.update(dict.fromkeys(map(int, listed), self.simulation.now))
+            self.named.update(dict.fromkeys(_ids_in(said), self.simulation.now))
         if (name, options) == ("rollback", {"force": True}) and not self.seamless:
             self.named.update(dict.fromkeys(_WRITTEN, self.simulation.now))
         self.dies_in = math.inf
@@ -253,21 +258,34 @@ class Schedule:
                 writer.edits_vectors = True
 
     def _cut_over(self):
+        self.named_before = dict(self.named)
         if not self.mirror and self.rng.random() < 0.3:
             self._pause()
         for _ in range(3):
             said = self._run("cutover")
-            if "Wrap that client" in said:
+            if "update_vectors or delete_vectors" in said:
                 self._pause()
                 for writer in self.writers:
                     if writer.kind == "unwrapped" and writer.edits_vectors:
                         writer.kind, writer.client = "wrapped", None
                 self._resume()
-            elif "Pause the writers" in said or "Repeat" in said:
+            elif "--carry-over" in said:
+                self._pause()
+                self._carry_over(_ids_in(said))
+                break
+            elif "Pause the writers" in said or "repeat" in said.lower():
                 self._pause()
             else:
                 break
         self._resume()
+
+    def _carry_over(self, ids):
+        """Only on the terms that the refusal gives. Then those points have no excuse left."""
+        if any(change.span.end > self.moved for i in ids for change in self.changes[i]):
+            self._run("cutover")
+        else:
+            self.named.update({i: self.named_before.get(i, -math.inf) for i in ids})
+            self._run("cutover", carry_over=True)
 
     def _roll_back(self):
         if "--force" in self._run("rollback") and self.rng.random() < 0.5:

@@ -57,7 +57,7 @@ class Stage:
             if failures := docs.verify(source, keep=0).failures:
                 raise CheckFailed("; ".join(failures))
         elif command == "cutover":
-            docs.cutover(source, ALIAS, keep=0)
+            docs.cutover(source, ALIAS, keep=0, **options)
         else:
             getattr(docs, command)(**options)
 

@@ -105,10 +105,12 @@ def test_no_pass_undoes_what_only_the_live_target_has(stage):
     assert 1 not in stage.held()
 
 
-def test_a_wrapped_key_for_the_alias_alone_is_not_taken_for_an_unwrapped_client(stage):
+def test_a_wrapped_key_for_the_alias_alone_need_only_pause_its_vector_edits(stage):
     stage.run("migrate")
     vectors = [models.PointVectors(id=1, vector=VECTORS[30].tolist())]
     stage.client("alias key").update_vectors(ALIAS, vectors)
+    with pytest.raises(CheckFailed, match="alias alone, pause it"):
+        stage.run("cutover")
     stage.run("cutover")
     assert stage.held()[1].vector == 30
 
@@ -158,56 +160,34 @@ def late(stage):
         at_the_switch(stage, "cutover", write)
 
 
-def test_cutover_again_carries_late_writes_over_and_spares_newer_ones(stage, late):
+def test_late_writes_are_listed_until_they_are_carried_over(stage, late):
     stage.client().upsert(ALIAS, [point(4, 31)])
-    stage.run("cutover")
+    with pytest.raises(CheckFailed, match=r": 2.*: 9.*: 3.*: 1.*--carry-over"):
+        stage.run("cutover")
+    stage.run("cutover", carry_over=True)
     assert stage.held() == {**stage.held(SOURCE), 4: Held(31, BARE)}
     assert (stage.held()[9], stage.held().get(2)) == (Held(30, BARE), None)
+    stage.run("cutover")
 
 
 def test_a_point_written_on_both_sides_is_listed_until_they_agree(stage, late):
     stage.client().upsert(ALIAS, [point(1, 31)])
     for _ in range(2):
-        with pytest.raises(CheckFailed, match=r"both sides.*: 1 point with another vector: 1\."):
-            stage.run("cutover")
+        with pytest.raises(CheckFailed, match=r"lacks: 1 point with another vector: 1\."):
+            stage.run("cutover", carry_over=True)
         assert (stage.held()[1], stage.held()[9]) == (Held(31, BARE), Held(30, BARE))
     stage.client().upsert(ALIAS, [point(1, 30)])
     stage.run("cutover")
 
 
-def test_cutover_again_does_not_revive_a_point_deleted_since(stage, late):
+@pytest.mark.parametrize("command", ["cutover", "rollback"])
+def test_no_command_undoes_newer_writes_that_leave_no_trace(stage, late, command):
     stage.client().delete(ALIAS, [9])
-    with suppress(CheckFailed):
-        stage.run("cutover")
-    assert 9 not in stage.held()
-
-
-def test_cutover_again_does_not_undo_a_value_that_was_set_back_since(stage, late):
     stage.client().set_payload(ALIAS, {"a": 3}, [3])
-    with suppress(CheckFailed):
-        stage.run("cutover")
-    assert ("a", 3) in stage.held()[3].payload
-
-
-def test_cutover_again_does_not_overwrite_a_write_made_while_it_runs(stage, simulation, late):
-    client, written = stage.client(), []
-
-    def network(request, deliver):
-        if is_write(request) and not written:
-            with simulation.unseen():
-                written.append(client.upsert(ALIAS, [point(1, 31)]))
-        return deliver()
-
-    with suppress(CheckFailed):
-        simulation.call(lambda: stage.run("cutover"), network)
-    assert stage.held()[1] == Held(31, BARE)
-
-
-def test_late_writes_do_not_stand_in_the_way_of_a_rollback(stage, late):
-    stage.run("rollback")
-    assert (stage.live(), stage.held()[9]) == (SOURCE, Held(30, BARE))
-    stage.run("cutover")
-    assert stage.held() == stage.held(SOURCE)
+    before = stage.held()
+    with pytest.raises(CheckFailed, match=r": 9.*: 3"):
+        stage.run(command)
+    assert stage.held() == before
 
 
 def test_a_cutover_killed_as_the_alias_moves_still_names_late_writes(stage, simulation):
