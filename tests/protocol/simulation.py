@@ -8,6 +8,7 @@ import heapq
 import http.client
 import io
 import itertools
+import threading
 import time
 from contextlib import contextmanager
 
@@ -114,9 +115,10 @@ class Simulation:
         return httpx.Response(status, content=content, request=request)
 
     def _exchange(self, request, method, path, body=None):
-        address = request.url.host, request.url.port
+        # qdrant-client asks for the server's version in a thread of its own.
+        address = request.url.host, request.url.port, threading.get_ident()
         if address not in self._connections:
-            self._connections[address] = http.client.HTTPConnection(*address)
+            self._connections[address] = http.client.HTTPConnection(*address[:2])
         headers = {"content-type": "application/json"}
         if key := request.headers.get("api-key"):
             headers["api-key"] = key

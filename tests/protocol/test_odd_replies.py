@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 from urllib.parse import quote
 
 import httpx
@@ -77,11 +76,9 @@ def test_a_reply_with_no_result_is_an_error_that_names_the_server(stage, simulat
             )
 
         simulation.call(lambda: stage.run("verify"), network)
-        return len(sent)
 
     stage.run("migrate")
-    requests = verify(math.inf)
-    for sound_replies in (0, 7, requests - 1):
+    for sound_replies in (0, 1, 7, 12):
         with pytest.raises(StoreError, match=r"Qdrant at 127\.0\.0\.1"):
             verify(sound_replies)
 

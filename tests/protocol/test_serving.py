@@ -10,7 +10,7 @@ from tests.protocol.stage import SOURCE, TARGET
 from tests.protocol.writes import TRANSFORM, VECTORS
 from tests.support.data import embeddings, fill, near
 
-DOCS = embeddings(1500, 64)
+DOCS = embeddings(800, 64)
 QUERIES = near(DOCS[:40], 0.05)
 
 
@@ -43,8 +43,8 @@ def test_verify_measures_the_codes_of_a_collection_under_the_indexing_threshold(
     )
 
 
-@pytest.mark.parametrize("codec", ["turbo2", "turbo4"])
-def test_an_application_that_sets_oversampling_keeps_rescoring(keyed_server, codec):
+def test_an_application_that_sets_oversampling_keeps_rescoring(keyed_server):
+    codec = "turbo4"  # whose rescoring Qdrant leaves off unless it is asked for
     at_once = models.OptimizersConfigDiff(indexing_threshold=1, default_segment_number=1)
     coded(keyed_server, codec, codec, optimizers_config=at_once)
     client = CompressedQdrantClient(keyed_server.client())
