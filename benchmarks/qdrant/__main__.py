@@ -1,6 +1,7 @@
 """python -m benchmarks.qdrant EXPERIMENT DATA... --url URL --pid PID --storage DIR"""
 
 import argparse
+import sys
 
 from benchmarks.common import DataSet, data_folders, markdown
 from benchmarks.qdrant import bills, delivered, depth, rivals, surveying
@@ -25,7 +26,11 @@ def main():
     options = parser.parse_args()
     server, run = Server(options), EXPERIMENTS[options.experiment].run
     for folder in data_folders(options.data):
-        print(markdown(list(run(server, DataSet(folder)))), end="\n\n", flush=True)
+        rows = []
+        for row in run(server, DataSet(folder)):
+            print(row, file=sys.stderr, flush=True)
+            rows.append(row)
+        print(markdown(rows), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

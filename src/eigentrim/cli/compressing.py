@@ -135,6 +135,9 @@ def migrate(
     rescore: Annotated[
         bool, Option("--rescore", help="Qdrant: rerank from a float16 copy on disk.")
     ] = False,
+    also: Annotated[
+        list[str] | None, Option(help="Qdrant: a further named vector to compress; repeatable.")
+    ] = None,
     mirror: Annotated[
         bool, Option("--mirror", help="Have drop-in clients write to both sides.")
     ] = False,
@@ -151,7 +154,7 @@ def migrate(
     options: dict[str, Any] = {
         "k": k, "bytes": bytes_, "keep": keep, "transform": transform, "codec": codec, "m": m,
         "nlist": nlist, "nprobe": nprobe, "rescore": rescore, "mirror": mirror, "ray": ray,
-        "queries": labels.read(), **vars(fitting), **vars(reading),
+        "also": also, "queries": labels.read(), **vars(fitting), **vars(reading),
     }  # fmt: skip
     with output.progress_bars() as options["progress"]:
         if dry_run:

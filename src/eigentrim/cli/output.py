@@ -89,6 +89,7 @@ def print_collection(info: dict[str, Any]) -> None:
         "folder": "folder_bytes" in info and f"{decimal(info['folder_bytes'])}, with payloads",
         "index file": info.get("index_file"),
         "vector name": info.get("stored_vector"),
+        "also": "; ".join(f"{name}: {how}" for name, how in info.get("also", {}).items()),
         "state": _PHASES.get(info["phase"], info["phase"])
         + "; mirrored" * bool(info.get("mirrored")),
     }

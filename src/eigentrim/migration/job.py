@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eigentrim.errors import InputError
+from eigentrim.errors import InputError, some
 from eigentrim.executors import Executor
 from eigentrim.fitting.codec_training import coder_for
 from eigentrim.fitting.fit import fit_for_store, prepare, recipe_at, suited
@@ -15,7 +15,7 @@ from eigentrim.planning.plan import Plan
 from eigentrim.planning.planner import make_plan
 from eigentrim.progress import Progress
 from eigentrim.stores.codecs import Coder, require_half_scale
-from eigentrim.stores.protocols.copying import Destination, Target
+from eigentrim.stores.protocols.copying import Compression, Destination, HoldsSeveral, Target
 from eigentrim.stores.protocols.sources import Source, sample_all, scan_all
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
@@ -33,6 +33,13 @@ class Job:
     mirror: bool
     executor: Executor
     progress: Progress
+    also: tuple["Job", ...] = ()
+    """One for each further vector of the source that is to be compressed."""
+
+    @property
+    def digest(self) -> str:
+        further = (f" {job.source.vector!r}:{job.digest}" for job in self.also)
+        return self.request.digest(self.queries) + "".join(further)
 
     def existing(self) -> Target | None:
         """The target, if this migration has begun it. Any other is refused."""
@@ -42,7 +49,7 @@ class Job:
 
     def require_ours(self, target: Target) -> None:
         require_origin(self.source, target)
-        if target.state.request != self.request.digest(self.queries):
+        if target.state.request != self.digest:
             raise InputError(
                 "the target exists, and was begun with other options or queries; "
                 "repeat those to continue it, or choose another target"
@@ -62,7 +69,12 @@ class Job:
         )
         if self.mirror and not on_one_server(source, destination.address):
             raise InputError("--mirror needs the source and the target on one Qdrant server")
-        return destination.check(source, codec)
+        if self.also and not isinstance(destination, HoldsSeveral):
+            raise InputError(
+                "--also needs a Qdrant target; a FAISS folder holds one vector a point"
+            )
+        also = [f"also compressed: {some([job.source.vector for job in self.also])}"]
+        return destination.check(source, codec) + also * bool(self.also)
 
     @within_memory()
     def decide(self) -> tuple[Transform, Coder]:
@@ -99,6 +111,14 @@ class Job:
 
 
 def create_target(job: Job) -> Target:
+    compressions, destination = [_compression(each) for each in (job, *job.also)], job.destination
+    state = State(origin=origin_of(job.source, destination.address), request=job.digest)
+    if isinstance(destination, HoldsSeveral):
+        return destination.create_several(compressions, state)
+    return destination.create(*compressions[0], state)
+
+
+def _compression(job: Job) -> Compression:
     source = job.source
     transform, coder = job.decide()
     if not transform.unit_input and (coder.codec.name == "fp16" or coder.codec.rescore):
@@ -110,7 +130,4 @@ def create_target(job: Job) -> Target:
         for batch in scan_all(source):
             transform.check(batch.vectors, batch.ids)
             job.progress("Checking", done := done + len(batch), source.count)
-    state = State(
-        origin=origin_of(source, job.destination.address), request=job.request.digest(job.queries)
-    )
-    return job.destination.create(source, transform, coder, state)
+    return Compression(source, transform, coder)

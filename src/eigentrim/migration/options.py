@@ -1,13 +1,16 @@
 """The options of a migration, and turning them into a job."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from eigentrim.errors import InputError, some
 from eigentrim.progress import Progress, silent
 from eigentrim.stores.binding import bound
 from eigentrim.stores.locations import Reading, open_destination, open_source, paired
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
@@ -37,6 +40,8 @@ class MigrateOptions(SourceOptions, total=False):
     nprobe: int | None
     rescore: bool
     mirror: bool
+    also: "Sequence[str] | Mapping[str, Transform | Plan | str | Path | None] | None"
+    """Further named vectors to compress: with the same options and no queries, or as given."""
 
 
 @contextmanager
@@ -51,31 +56,49 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]
     rest: dict[str, Any] = dict(options)
     source, target = paired(source, target, rest.pop("grpc_port", None))
     reading = {name: rest.pop(name) for name in Reading.__optional_keys__ if name in rest}
-    queries, given = rest.pop("queries", None), rest.pop("transform", None)
+    queries, given, also = (rest.pop(name, None) for name in ("queries", "transform", "also"))
     mirror, ray, progress = (
         rest.pop("mirror", False),
         rest.pop("ray", None),
         rest.pop("progress", silent),
     )
-    if isinstance(given, str | Path):
-        given = Transform.load(given)
-    transform = given.transform if isinstance(given, Plan) else given
     into = "faiss" if isinstance(target, str) and target.startswith("faiss:") else "qdrant"
-    with closing(open_source(source, into=into, **reading)) as opened:
+
+    def job(opened: Source, queries: Any, given: Any, asked: dict[str, Any]) -> Job:
+        if isinstance(given, str | Path):
+            given = Transform.load(given)
+        transform = given.transform if isinstance(given, Plan) else given
         queries = bound(queries, opened)
-        request = Request.of(queries, transform=transform and transform.fingerprint, **rest)
+        request = Request.of(queries, transform=transform and transform.fingerprint, **asked)
+        executor = executor_for(opened, ray)
+        return Job(opened, destination, request, queries, given, mirror, executor, progress)
+
+    with ExitStack() as sources:
+        opened = sources.enter_context(closing(open_source(source, into=into, **reading)))
         destination = open_destination(target)
         try:
-            yield Job(
-                opened,
-                destination,
-                request,
-                queries,
-                given,
-                mirror,
-                executor_for(opened, ray),
-                progress,
-            )
+            first, further = job(opened, queries, given, rest), []
+            for name, own in _further(also, opened, given is not None).items():
+                other = sources.enter_context(closing(open_source(source, vector=name)))
+                further.append(job(other, None, own, rest if own is None else {}))
+            yield replace(first, also=tuple(further))
         except BaseException:
             destination.close()
             raise
+
+
+def _further(also: Any, source: Source, given: bool) -> dict[str, Any]:
+    """By name, each further vector's own plan or transform, or None where it is to be fitted."""
+    names = [also] if isinstance(also, str) else also or ()
+    further = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names)
+    if unknown := [name for name in further if name not in source.other_vectors]:
+        raise InputError(
+            f"--also takes the source's other named vectors, and {some(unknown)} is not one; "
+            f"it has {some(source.other_vectors) or 'none'}"
+        )
+    if given and None in further.values():
+        raise InputError(
+            "a transform fits one vector; give --k, --bytes or --keep for all of them or, in "
+            "Python, also={name: its plan or transform}"
+        )
+    return further

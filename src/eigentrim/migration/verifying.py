@@ -1,12 +1,14 @@
 """Checking that a target is its source, compressed, and that it searches well enough."""
 
+from dataclasses import replace
+
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from eigentrim.errors import InputError, some
 from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import Comparison, lasting
 from eigentrim.migration.judging import Quality, judge
-from eigentrim.migration.pair import Work
+from eigentrim.migration.pair import Pair, Work
 from eigentrim.stores.batch import Difference
 
 _KINDS = {
@@ -25,6 +27,8 @@ class Verification(BaseModel):
     differences: tuple[Difference, ...]
     """The first thousand."""
     quality: Quality | None
+    further: dict[str, Quality] = {}
+    """By name, that of each further compressed vector, as agreement."""
     failures: tuple[str, ...]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -40,6 +44,9 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
         raise InputError(f"--keep is a share, such as 0.95, not {keep:g}")
     finished = target.state.phase != "copying"
     quality = judge(work, queries, keep) if finished else None
+    pairs = target.server.further(source) if target.server and finished else ()
+    judged = {s.vector: judge(replace(work, pair=Pair(s, t)), None, None) for s, t in pairs}
+    further = {name: found for name, found in judged.items() if found}
     source.settle()
     comparison = lasting(work)
     settings = target.server.setting_differences(source) if target.server else []
@@ -48,11 +55,13 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
         counts=dict(comparison.counts),
         differences=tuple(comparison.listed),
         quality=quality,
+        further=further,
         failures=(
             *([] if finished else ["the migration has not finished; run it again"]),
             *describe(comparison),
             *(f"setting {difference}" for difference in settings),
             *(quality.failures() if quality else []),
+            *(f"{name!r}: {one}" for name, found in further.items() for one in found.failures()),
         ),
     )
 

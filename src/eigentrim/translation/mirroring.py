@@ -17,7 +17,7 @@ import numpy as np
 from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.errors import StoreError, UntranslatableError
 from eigentrim.ids import PointId
-from eigentrim.stores.qdrant.differences import differences, stands_for
+from eigentrim.stores.qdrant.differences import differences
 from eigentrim.stores.qdrant.failures import NotFound, Refused, Transient, kind_of
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.stores.qdrant.point import Point, as_batch
@@ -162,7 +162,7 @@ class MirroredWrite:
         self, source: str, layout: Layout, vectors: Floats, ids: list[Any]
     ) -> dict[str, Floats]:
         """A vector read from the target must never replace the source's original."""
-        transform, stored = layout.transform, layout.configured[layout.stored]
+        transform = layout.transform
         transform.check(vectors, ids)
         marked = transform.is_restored(vectors)
         rows = np.flatnonzero(marked | (layout.full is not None))
@@ -174,11 +174,11 @@ class MirroredWrite:
             original = held.get(_key(ids[row]), np.zeros_like(vectors[row]))
             pair = np.stack([vectors[row], original])
             if marked[row]:
-                pair, tolerance = transform.documents(pair), _SAME_POINT
+                given, stored = transform.documents(pair)[:, None]
+                pair, tolerance = np.concatenate([given, layout.as_read(stored)]), _SAME_POINT
             else:  # it may be the float16 copy, read back
                 pair, tolerance = unit(pair) if transform.metric == "cosine" else pair, _ROUNDED
-            close = lengths(pair[:1] - pair[1:])[0] <= tolerance * lengths(pair)[0]
-            if close or (marked[row] and stands_for(pair[:1], pair[1:], stored)[0]):
+            if lengths(pair[:1] - pair[1:]).min() <= tolerance * lengths(pair)[0]:
                 vectors[row] = original
             elif marked[row]:
                 raise UntranslatableError(

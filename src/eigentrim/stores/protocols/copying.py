@@ -1,8 +1,8 @@
 """Creating a compressed collection, and keeping it equal to its source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from eigentrim.arrays import Floats
 from eigentrim.ids import PointId
@@ -32,6 +32,9 @@ class Server(Protocol):
 
     def most_hits(self) -> int | None:
         """The largest limit that a search may have, if there is one."""
+
+    def further(self, source: Source) -> Sequence[tuple[Source, "Target"]]:
+        """Both sides again for each further vector that is compressed, to be searched only."""
 
     def sibling(self, name: str) -> "Target | None":
         """Another compressed collection on the same server, if `name` is one."""
@@ -86,3 +89,17 @@ class Destination(Protocol):
         """Create the target, or open the one that another run has just created."""
 
     def close(self) -> None: ...
+
+
+class Compression(NamedTuple):
+    source: Source
+    transform: Transform
+    coder: Coder
+
+
+@runtime_checkable
+class HoldsSeveral(Protocol):
+    """A destination whose points may have more than one compressed vector."""
+
+    def create_several(self, compressions: Sequence[Compression], state: State) -> Target:
+        """The sources are one collection, each with another of its vectors."""

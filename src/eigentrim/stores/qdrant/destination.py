@@ -1,7 +1,9 @@
 """Finding, vetting and creating a target collection in Qdrant."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,7 @@ from qdrant_client import models
 
 from eigentrim.errors import InputError, StoreError, some, warn
 from eigentrim.stores.codecs import Codec, Codecs, Coder
+from eigentrim.stores.protocols.copying import Compression
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import QdrantCodecs
@@ -98,18 +101,27 @@ class QdrantDestination:
     def create(
         self, source: Source, transform: Transform, coder: Coder, state: State
     ) -> QdrantTarget:
+        return self.create_several([Compression(source, transform, coder)], state)
+
+    def create_several(self, compressions: Sequence[Compression], state: State) -> QdrantTarget:
         if isinstance(self.connection, Unmade):
             self.connection = open_folder(self.connection.folder)
-        self.codecs.checked(coder.codec, source.count)  # a plan may be for a newer server
-        layout = Layout(transform, source.vector, coder.codec)
+        source, layouts = compressions[0].source, []
+        for place, (each, transform, coder) in enumerate(compressions):
+            self.codecs.checked(coder.codec, source.count)  # a plan may be for a newer server
+            layouts.append(Layout(transform, each.vector, coder.codec, place=place))
+        layout = replace(layouts[0], more=tuple(layouts[1:]))
         first, *rest = layout.metadata()
         arguments: dict[str, Any] = {}
         vectors = layout.vector_params(None)
         if isinstance(source, QdrantSource):
             full_scan = source.info.config.hnsw_config.full_scan_threshold
-            vectors = layout.vector_params(source.params, full_scan)
+            vectors = settings.other_vectors(source.info)
+            for one in layout.all:
+                vectors |= one.vector_params(
+                    settings.dense_vectors(source.info)[one.vector], full_scan
+                )
             arguments = settings.creation(source.info)
-            vectors |= settings.other_vectors(source.info, source.vector)
             first |= settings.user_metadata(source.info)
         first[STATE] = sealed(state)
         if self._abandoned and self.open() is None:  # another run may have made it while we fitted

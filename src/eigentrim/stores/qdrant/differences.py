@@ -33,9 +33,12 @@ def differences(
     there = [point for point in paired if point]
     if len(there) < len(batch):
         batch = batch.take([row for row, point in enumerate(paired) if point])
-    stale = _stale(batch, there, layout, configured).tolist()
+    carried, lifted = layout.lifted(batch)
+    stale = np.any(
+        [_stale(given, there, one, configured) for one, given in lifted], axis=0
+    ).tolist()
     for row, (point_id, point) in enumerate(zip(batch.ids, there, strict=True)):
-        others, payload = batch.others[row] if batch.others else {}, point.payload
+        others, payload = carried[row], point.payload
         if point.id != point_id:
             original_id(point.id, payload := unpacked(payload))
         if (

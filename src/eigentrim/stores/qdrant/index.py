@@ -120,7 +120,7 @@ class QdrantIndex:
         return replace(
             batch,
             ids=list(map(original_id, batch.ids, payloads)),
-            vectors=self.transform.restore(batch.vectors) if vectors else batch.vectors[:, :0],
+            vectors=self.layout.stand_ins(batch.vectors) if vectors else batch.vectors[:, :0],
             payloads=payloads,
         )
 
@@ -178,13 +178,14 @@ class QdrantIndex:
         return keys.MIRROR_PREFIX + self.real_name in self.connection.aliases()
 
     def write(self, batch: Batch) -> None:
-        stored = self.layout.stored_vectors(batch.vectors, batch.ids)
+        named, lifted = self.layout.lifted(batch)
+        for layout, given in lifted:
+            for name, matrix in layout.stored_vectors(given.vectors, batch.ids).items():
+                for row, vectors in enumerate(named):
+                    if given.has_vector(row):
+                        vectors[name] = matrix[row].tobytes()
         points = []
-        for row, point_id in enumerate(batch.ids):
-            vectors = dict(batch.others[row]) if batch.others else {}
-            if batch.has_vector(row):
-                for name, matrix in stored.items():
-                    vectors[name] = matrix[row].tobytes()
+        for row, (point_id, vectors) in enumerate(zip(batch.ids, named, strict=True)):
             payload, stored_id = batch.payload(row), self.stored_id(point_id)
             if stored_id != point_id:
                 payload = keys.with_original_id(unpacked(payload), point_id)
@@ -203,7 +204,11 @@ class QdrantIndex:
         return codecs.CODECS.footprint(self.codec, transform.input_dim, transform.k, count, links)
 
     def details(self) -> dict[str, Any]:
+        also = {
+            other.vector: f"{other.transform.k} {other.codec.name}" for other in self.layout.more
+        }
         return {
+            **({"also": also} if also else {}),
             "store": "qdrant",
             "vector": self.layout.vector,
             "stored_vector": self.layout.stored,

@@ -5,18 +5,23 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 from qdrant_client import models
 
 from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
+from eigentrim.stores.batch import Batch
 from eigentrim.stores.codecs import Codec, require_half_range
-from eigentrim.stores.qdrant import codecs
+from eigentrim.stores.qdrant import codecs, turbo4
+from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.settings import DISTANCES, dense_vectors, strict_mode
+from eigentrim.stores.qdrant.storage import KINDS
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
 from eigentrim.transform.record import FORMAT, sealed, unsealed
@@ -35,7 +40,7 @@ MIRROR_PREFIX = "eigentrim-mirror-"
 GATE_PREFIX = "eigentrim-gate-"
 """Mirrored writes reach a target by such an alias, whose removal stops those that are late."""
 
-_PART = "eigentrim_transform_{}"
+_PART = "{}_transform_{}"
 _PART_CHARACTERS = 2_500_000  # each goes in a request of its own, under a 4 MB proxy limit
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "eigentrim")
 
@@ -52,6 +57,8 @@ class Header(BaseModel):
     """The name that applications know the vector by."""
     codec: Codec
     parts: int
+    more: int = 0
+    """How many further vectors are compressed, each with a header of its own."""
 
 
 class Incomplete(InputError):
@@ -72,13 +79,18 @@ class Layout:
     """The server hides new points, and holds up an awaited write, until they are indexed."""
     mirrored: str | None = None
     """During a mirror, the target's real name."""
+    more: tuple["Layout", ...] = ()
+    """Those of the collection's further compressed vectors."""
+    place: int = 0
+    """Among the compressed vectors."""
     cache: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """For what its users derive from it on every request."""
 
     @cached_property
     def stored(self) -> str:
         """The fingerprint in the name makes a request with a stale transform fail."""
-        return f"{VECTOR_PREFIX}{self.transform.fingerprint}{'-r' if self.codec.rescore else ''}"
+        marks = (f"-{self.place}" if self.place else "") + ("-r" if self.codec.rescore else "")
+        return f"{VECTOR_PREFIX}{self.transform.fingerprint}{marks}"
 
     @cached_property
     def full(self) -> str | None:
@@ -90,13 +102,15 @@ class Layout:
         return [self.stored] if self.full is None else [self.stored, self.full]
 
     @property
-    def all(self) -> tuple[Self, ...]:
+    def all(self) -> tuple["Layout", ...]:
         """The layout of each compressed vector of the collection."""
-        return (self,)
+        return (self, *self.more)
 
-    def of(self, name: object) -> Self | None:
+    def of(self, name: object) -> "Layout | None":
         """That of the vector that applications know by this name, if it is compressed."""
-        return self if name == self.vector else None
+        if name == self.vector:
+            return self
+        return next((other for other in self.more if name == other.vector), None)
 
     def renamed(self, name: str) -> str:
         return ours.stored if (ours := self.of(name)) else name
@@ -106,6 +120,7 @@ class Layout:
         params = info.config.params
         return replace(
             self,
+            more=tuple(other.under(info) for other in self.more),
             strict=strict_mode(info),
             configured=dense_vectors(info),
             sparse=tuple(params.sparse_vectors or ()),
@@ -138,7 +153,28 @@ class Layout:
 
     def read_back(self, rows: Floats) -> Floats:
         """What an application gets for the vectors stored under the last of `names`."""
-        return rows if self.full else self.transform.restore(rows)
+        return rows if self.full else self.stand_ins(rows)
+
+    def stand_ins(self, rows: Floats) -> Floats:
+        """Full-size vectors for those read from under `stored`."""
+        return self.transform.restore(turbo4.rescaled(rows) if self._lossy else rows)
+
+    def as_read(self, stored: Floats) -> Floats:
+        """The stored vector, and what a lossy datatype makes of it: a stand-in leads to either."""
+        return np.concatenate([stored, turbo4.rounded(stored)]) if self._lossy else stored
+
+    @property
+    def _lossy(self) -> bool:
+        return KINDS[self.codec.name].datatype == "turbo4"
+
+    def lifted(self, batch: Batch) -> tuple[list[dict[str, Any]], list[tuple["Layout", Batch]]]:
+        """Each point's vectors that are carried as they are, and each compressed one as a batch."""
+        carried = [dict(vectors) for vectors in batch.others or [{}] * len(batch)]
+        lifted: list[tuple[Layout, Batch]] = [(self, batch)]
+        for other in self.more:
+            points = list(map(Point, batch.ids, carried, repeat({})))
+            lifted.append((other, as_batch(points, other.vector, other.transform.input_dim, None)))
+        return carried, lifted
 
     def stored_vectors(self, originals: Floats, ids: list[Any] | None) -> dict[str, Floats]:
         stored = {self.stored: self.transform.documents(originals, ids)}
@@ -152,23 +188,24 @@ class Layout:
 
     def metadata(self) -> list[dict[str, str]]:
         """The metadata, in pieces that each fit one request."""
-        text = self.transform.to_json()
+        text, key = self.transform.to_json(), _header_key(self.place)
         parts = [text[at : at + _PART_CHARACTERS] for at in range(0, len(text), _PART_CHARACTERS)]
         header = Header(
             fingerprint=self.transform.fingerprint,
             vector=self.vector,
             codec=self.codec,
             parts=len(parts),
+            more=len(self.more),
         )
-        pieces = [{_PART.format(at): part} for at, part in enumerate(parts)]
-        pieces[0][HEADER] = sealed(header)
-        return pieces
+        pieces = [{_PART.format(key, at): part} for at, part in enumerate(parts)]
+        pieces[0][key] = sealed(header)
+        return pieces + [piece for other in self.more for piece in other.metadata()]
 
     @staticmethod
     def read(info: models.CollectionInfo, name: str) -> "Layout | None":
         if (layout := layout_in(info.config.metadata or {}, name)) is None:
             return None
-        if layout.stored not in dense_vectors(info):
+        if any(one.stored not in dense_vectors(info) for one in layout.all):
             raise InputError(
                 f"the transform stored with {name!r} belongs to other vectors than it holds"
             )
@@ -176,18 +213,26 @@ class Layout:
 
 
 def layout_in(metadata: Mapping[str, Any], name: str) -> Layout | None:
-    if HEADER not in metadata:
-        return None
-    what = f"the transform stored with {name!r}"
-    header = unsealed(Header, metadata[HEADER], what)
-    parts = [metadata.get(_PART.format(at)) for at in range(header.parts)]
-    if None in parts:
+    return _layout_at(0, metadata, name) if HEADER in metadata else None
+
+
+def _header_key(place: int) -> str:
+    return f"{HEADER}_{place}" if place else HEADER
+
+
+def _layout_at(place: int, metadata: Mapping[str, Any], name: str) -> Layout:
+    what, own = f"the transform stored with {name!r}", _header_key(place)
+    header = unsealed(Header, metadata[own], what) if own in metadata else None
+    parts = [metadata.get(_PART.format(own, at)) for at in range(header.parts if header else 0)]
+    if header is None or None in parts:
         raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
     text = "".join(map(str, parts))
     key = hashlib.sha256(text.encode(errors="replace")).digest()
     if (transform := _transforms.get(key)) is None:
         transform = _transforms[key] = Transform.from_json(text, what)
-    return Layout(transform, header.vector, header.codec)
+    further = range(1, header.more + 1) if place == 0 else ()
+    more = tuple(_layout_at(at, metadata, name) for at in further)
+    return Layout(transform, header.vector, header.codec, more=more, place=place)
 
 
 def read_state(info: models.CollectionInfo, name: str) -> State:

@@ -135,12 +135,24 @@ class QdrantTarget(QdrantIndex):
         layout = keys.Layout.read(info, name)
         return None if layout is None else QdrantTarget(self.connection, name, name, layout, info)
 
+    def further(self, source: Source) -> list[tuple[Source, "QdrantTarget"]]:
+        if not isinstance(source, QdrantSource):
+            return []
+        return [
+            (
+                QdrantSource(source.connection, source.points.name, other.vector),
+                QdrantTarget(self.connection, self.name, self.real_name, other, self.info),
+            )
+            for other in self.layout.more
+        ]
+
     def setting_differences(self, source: Source) -> list[str]:
         if not isinstance(source, QdrantSource) or self.connection.embedded:
             return []
         self.refresh()
-        wanted = settings.comparable(source.info, source.shard_keys, source.vector)
-        ours = self.layout.vector, *self.layout.names
+        compressed = [one.vector for one in self.layout.all]
+        wanted = settings.comparable(source.info, source.shard_keys, *compressed)
+        ours = *compressed, *(name for one in self.layout.all for name in one.names)
         actual = settings.comparable(self.info, self.shard_keys(), *ours)
         wanted |= settings.flattened(settings.newer(source.connection, source.points.name))
         actual |= settings.flattened(settings.newer(self.connection, self.name))

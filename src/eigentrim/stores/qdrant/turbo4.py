@@ -31,6 +31,18 @@ def rounded(rows: Floats) -> Floats:
     return levels @ turn.T * inverse(lengths(levels)) * lengths(rows)[:, None]
 
 
+def rescaled(held: Floats) -> Floats:
+    """Rows that were read back, at the length that they were given with.
+
+    The server returns them a little longer or shorter, which would compound in a program that
+    reads and rewrites its points. Embedded mode rounds nothing, and its rows stay as they are.
+    """
+    size = held.shape[1]
+    levels = nearest(_standardised(held @ rotation(size)))
+    given = held * inverse(lengths(levels)) * (size + size % 2) ** 0.5
+    return np.where(stands_for(held, given)[:, None], given, held)
+
+
 def stands_for(held: Floats, given: Floats) -> Mask:
     """Whether each row that was read back is what the server makes of that row of `given`."""
     size = given.shape[1]
