@@ -17,7 +17,7 @@ from eigentrim.stores.batch import Difference, ShardKey, Slice, marks_of
 
 MOST_LISTED = 1000
 _IDS_AT_ONCE = 200_000
-_RECHECKS = 6
+_RECHECKS = 8
 FIRST_RECHECK = 0.05
 
 

@@ -61,8 +61,10 @@ def cutover(
             )
         verification = verify(replace(work, marks=(marks := Marks())), queries, keep)
         if not verification.ok:
-            moving = verification.counts and not reason
-            advice = " Pause the writers, or migrate with --mirror." if moving else ""
+            advice = " Pause the writers, or migrate with --mirror."
+            if switch.mirrored():
+                advice = " A slow mirrored write looks the same, so run cutover again."
+            advice = advice if verification.counts and not reason else ""
             raise CheckFailed(
                 f"the alias was not moved: {'; '.join(verification.failures)}.{advice}"
             )

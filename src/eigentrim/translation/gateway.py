@@ -121,6 +121,7 @@ class Gateway:
         route = view.route(name, time.monotonic())
         if route.collection != name or route.hidden:
             return False  # Qdrant deletes nothing by an alias
+        upstream.set_metadata(name, {})  # which fails, as the call would, for a key that may not
         if request.operation != "delete_collection":
             schema.require_same_shape(request.dialect, request.body, layout, name)
         if request.operation == "create_collection":

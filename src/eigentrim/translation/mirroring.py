@@ -6,16 +6,12 @@ application reads is written first.
 """
 
 import random
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from eigentrim.arrays import Floats, lengths, unit
-from eigentrim.errors import StoreError, UntranslatableError
+from eigentrim.errors import StoreError
 from eigentrim.ids import PointId
 from eigentrim.stores.qdrant.differences import differences
 from eigentrim.stores.qdrant.failures import NotFound, Refused, Transient, kind_of
@@ -25,11 +21,10 @@ from eigentrim.translation import writes
 from eigentrim.translation.dialect import Node
 from eigentrim.translation.filters import with_vectors_renamed
 from eigentrim.translation.operations import OPERATIONS
+from eigentrim.translation.originals import original_vectors
 from eigentrim.translation.routes import Route
 from eigentrim.translation.upstream import Reply, Request, Upstream
 
-_SAME_POINT = 5e-3
-_ROUNDED = 5e-4
 _ROUNDS = 10
 _FIRST_PAUSE = 0.005
 _LONGEST_PAUSE = 0.2
@@ -58,8 +53,8 @@ class MirroredWrite:
             OPERATIONS[request.operation].carries,
             request.body,
         )
-        for one in (one for layout in targets.values() for one in layout.all):
-            originals = partial(self._originals, route.source, one)
+        for target, one in ((name, one) for name, layout in targets.items() for one in layout.all):
+            originals = partial(original_vectors, upstream, route.source, target, one)
             rewriter = writes.VectorRewriter(dialect, one.vector, originals, [one.vector])
             body = rewriter.rewrite(carries, body)
         sides = [_Side(route.source, route.source, None, body)]
@@ -158,43 +153,7 @@ class MirroredWrite:
                     found += [point for point in (*originals, *held) if point.id in differing]
         return found
 
-    def _originals(
-        self, source: str, layout: Layout, vectors: Floats, ids: list[Any]
-    ) -> dict[str, Floats]:
-        """A vector read from the target must never replace the source's original."""
-        transform = layout.transform
-        transform.check(vectors, ids)
-        marked = transform.is_restored(vectors)
-        rows = np.flatnonzero(marked | (layout.full is not None))
-        wanted = [ids[row] for row in rows]
-        points = self._upstream.points(source, wanted, layout.vector) if wanted else []
-        batch = as_batch(points, layout.vector, transform.input_dim, None)
-        held, vectors = dict(zip(map(_key, batch.ids), batch.vectors, strict=True)), vectors.copy()
-        for row in rows:
-            original = held.get(_key(ids[row]), np.zeros_like(vectors[row]))
-            pair = np.stack([vectors[row], original])
-            if marked[row]:
-                given, stored = transform.documents(pair)[:, None]
-                pair, tolerance = np.concatenate([given, layout.as_read(stored)]), _SAME_POINT
-            else:  # it may be the float16 copy, read back
-                pair, tolerance = unit(pair) if transform.metric == "cosine" else pair, _ROUNDED
-            if lengths(pair[:1] - pair[1:]).min() <= tolerance * lengths(pair)[0]:
-                vectors[row] = original
-            elif marked[row]:
-                raise UntranslatableError(
-                    f"the vector for id {ids[row]!r} was read from the compressed collection and "
-                    "is not that point's own, so it cannot be written to the source; embed it again"
-                )
-        return {layout.vector: vectors}
-
 
 def _copied(points: list[Point]) -> list[Point]:
     """Comparing takes the vectors out of the points."""
     return [point._replace(vectors=dict(point.vectors)) for point in points]
-
-
-def _key(point_id: Any) -> Any:
-    """Qdrant takes a UUID in several spellings."""
-    with suppress(ValueError):
-        return uuid.UUID(point_id) if isinstance(point_id, str) else point_id
-    return point_id

@@ -36,6 +36,8 @@ def _field(kind: Any, name: str) -> tuple[str, bool, bool] | None:
 
 
 def _dense(given: Any) -> Any:
+    if isinstance(given, grpc.Query):
+        raise UntranslatableError("the query is empty, or of a type that eigentrim does not know")
     if given.HasField("dense"):
         return given.dense.data
     held = {field.name for field, _ in given.ListFields()}

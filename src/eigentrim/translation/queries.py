@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigentrim.arrays import Floats, lengths, unit
+from eigentrim.arrays import Floats, finite_lengths, unit
 from eigentrim.errors import InputError, UntranslatableError
 from eigentrim.recording import Recorder
 from eigentrim.scores import ScoreScale
@@ -98,7 +98,8 @@ class QueryRewriter:
                 projected, scale = transform.project(rows[0])
                 rows = projected[None]
             elif transform.normalise:  # Qdrant averages examples as given, so their lengths count
-                rows = transform.documents(unit(rows)) * lengths(rows)[0]
+                size = finite_lengths(rows, "example")[0]
+                rows = transform.documents(unit(rows)) * size
             else:
                 rows = transform.documents(rows)
             return dialect.vectors(rows, given)[0]
