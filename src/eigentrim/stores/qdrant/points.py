@@ -20,6 +20,8 @@ T = TypeVar("T")
 REQUEST_BYTES = 3_000_000
 """Under the 4 MB that proxies commonly allow."""
 _MOST_POINTS = 4096
+_MOST_READ = 2048
+"""The server builds a reply whole, even one that we then drop as too large."""
 _FIRST_PAGE = 32
 _LAST_POINTS = 4
 _SEARCH_BATCH = 32
@@ -137,6 +139,7 @@ class Points:
     def _read(self, kind: str, vectors: Names, request: Callable[..., T]) -> T:
         point_bytes = self._point_bytes.get(str(vectors))
         limit = max(1, int(REQUEST_BYTES / point_bytes)) if point_bytes else _FIRST_PAGE
+        limit = min(limit, _MOST_READ)
         if self.connection.embedded:  # where every page costs a pass over the collection
             limit = _MOST_POINTS
         while True:
