@@ -11,6 +11,8 @@ from eigentrim.progress import Progress, silent
 from eigentrim.stores.binding import bound
 from eigentrim.stores.locations import Reading, open_destination, open_source, paired
 from eigentrim.stores.protocols.sources import Source
+from eigentrim.stores.reopening import reopen_source
+from eigentrim.stores.state import Origin
 from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
@@ -62,11 +64,16 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]
         rest.pop("ray", None),
         rest.pop("progress", silent),
     )
-    into = "faiss" if isinstance(target, str) and target.startswith("faiss:") else "qdrant"
+    given = _loaded(given)
+    destination = open_destination(target)
+    reading["into"] = destination.codecs.store
+    reading["fitted"] = given and (given.transform if isinstance(given, Plan) else given).metric
+
+    def origin() -> Origin | None:
+        begun = destination.open()
+        return None if begun is None else begun.state.origin
 
     def job(opened: Source, queries: Any, given: Any, asked: dict[str, Any]) -> Job:
-        if isinstance(given, str | Path):
-            given = Transform.load(given)
         transform = given.transform if isinstance(given, Plan) else given
         queries = bound(queries, opened)
         request = Request.of(queries, transform=transform and transform.fingerprint, **asked)
@@ -74,17 +81,20 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]
         return Job(opened, destination, request, queries, given, mirror, executor, progress)
 
     with ExitStack() as sources:
-        opened = sources.enter_context(closing(open_source(source, into=into, **reading)))
-        destination = open_destination(target)
         try:
+            opened = sources.enter_context(closing(reopen_source(source, origin, **reading)))
             first, further = job(opened, queries, given, rest), []
             for name, own in _further(also, opened, given is not None).items():
                 other = sources.enter_context(closing(open_source(source, vector=name)))
-                further.append(job(other, None, own, rest if own is None else {}))
+                further.append(job(other, None, _loaded(own), rest if own is None else {}))
             yield replace(first, also=tuple(further))
         except BaseException:
             destination.close()
             raise
+
+
+def _loaded(given: Any) -> Any:
+    return Transform.load(given) if isinstance(given, str | Path) else given
 
 
 def _further(also: Any, source: Source, given: bool) -> dict[str, Any]:

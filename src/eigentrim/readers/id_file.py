@@ -13,11 +13,12 @@ from eigentrim.ids import as_unsigned
 from eigentrim.readers import roles
 from eigentrim.readers.tables.objects import KEY, VALUE
 from eigentrim.readers.tables.opening import read_table
-from eigentrim.readers.tables.table import Expected, Table
+from eigentrim.readers.tables.table import Expected, Table, words_of
 from eigentrim.readers.text import existing, kind_of, opened
 
 _NAMES = (*roles.OWN_ID, *roles.DOCUMENT_ID, *roles.QUERY_ID, *roles.QUERY_TEXT, *roles.TEXT)
 _IDS = Expected(_NAMES, separators="\t")
+_PLACES = {"faiss", "row", "position", "offset", "vector", "vec", "embedding", "emb", "idx"}
 _WHOLE_ROW = re.compile(r"(\d+)[,;| ].+|([^\s,;|]+)[,;|].*\s.*|(\{.*:.*\})")
 
 
@@ -32,6 +33,7 @@ def read_ids(
         name, table = names[0], _one_column(table, count)
     elif table.headed:
         name = (choose and choose(table)) or roles.id_column(table, None, needed=True) or ""
+        _require_row_order(table, name)
     else:
         name, table = _unnamed(table)
     if len(table) != count:
@@ -47,6 +49,17 @@ def typed_ids(texts: list[str]) -> NDArray[Any]:
     if all(as_unsigned(text) is not None for text in texts):
         return np.fromiter(map(int, texts), np.uint64, len(texts))
     return np.array(texts, dtype="T")
+
+
+def _require_row_order(table: Table, ids: str) -> None:
+    """A table that says which vector each row is for may have been sorted since."""
+    for name, cells in table.columns.items():
+        moved = name != ids and _PLACES.intersection(words_of(name)) and not roles.ascends(cells)
+        if moved and set(map(str, cells)) == set(map(str, range(len(table)))):
+            raise InputError(
+                f"{table.origin}: ids go with vectors by their order, but {name!r} gives "
+                "another; sort the table by that column, or drop it"
+            )
 
 
 def _from_array(path: Path) -> Table:

@@ -42,10 +42,11 @@ class ParquetFiles:
             vectors.require_coordinates(self._values(lists, np.arange(256), self._first), root)
 
     def own_ids(self, choose: Choose) -> NDArray[Any] | None:
-        if (name := choose(self._head())) is None:
+        name = choose(self._head())
+        self._not_payload = {self._vector, name}
+        if name is None:
             require_one_order(self._paths)
             return None
-        self._not_payload.add(name)  # under other ids, the column is data like any other
         parts = []
         for shard in self._paths:
             with parquet_file(shard) as file:

@@ -11,12 +11,13 @@ from eigentrim.errors import InputError
 from eigentrim.readers import roles
 from eigentrim.readers.tables.objects import KEY
 from eigentrim.readers.tables.opening import read_table
-from eigentrim.readers.tables.table import Expected, Table, is_blank, words_of
+from eigentrim.readers.tables.table import Expected, Table, is_blank, plain, words_of
 from eigentrim.readers.text import existing, kind_of, note, read_text
 
 _TEXT = (*roles.QUERY_TEXT, "text", "title")
 _NAMES = (*_TEXT, *roles.QUERY_ID, *roles.OWN_ID, *roles.DOCUMENT_ID)
 _TEXTS = Expected(_NAMES, members=("queries",), separators="\t", prose=True)
+_ASKING = {"query", "queries", "question", "questions"}
 _NUMBERED = re.compile(r"([\w.-]*\d[\w-]*)(\s*[:,;|]|[.)]? )\s*(.+)")
 _QUOTED = re.compile(r'^"([^"]*[,;][^"]*)"$')
 _TOPIC = re.compile(r"<top(?:ic)?\b", re.I)
@@ -54,12 +55,17 @@ def read_query_texts(
 def _text_column(table: Table, own: str | None) -> str:
     columns = {name: roles.Values(c) for name, c in table.columns.items() if name != own}
     named = [name for name in table.named(_TEXT) if name != own]
-    asking = [name for name in columns if {"query", "question"} & set(words_of(name))]
-    if not table.named(roles.QUERY_TEXT):
-        named = [name for name in asking if columns[name].prose] + named
-    worded = [name for name in named if not columns[name].integers] or named
-    prose = [name for name, values in columns.items() if values.prose] or list(columns)
-    return roles.only(table, worded[:1] or prose, "the queries' texts", "--columns text=NAME")
+    named = [name for name in named if not columns[name].integers] or named
+    texts = [n for n, v in columns.items() if v.worded and v.many and not roles.is_context(n)]
+    # Passages are called text and title too, so those names do not beat other words.
+    found = (
+        [name for name in named if plain(name) in roles.QUERY_TEXT][:1]
+        or [name for name in texts if _ASKING.intersection(words_of(name))]
+        or list(dict.fromkeys(named[:1] + texts))
+        or [name for name, values in columns.items() if values.prose]
+        or list(columns)
+    )
+    return roles.only(table, found, "the queries' texts", "--columns text=NAME")
 
 
 def _with_names(table: Table) -> Table:
@@ -68,6 +74,10 @@ def _with_names(table: Table) -> Table:
     if len(columns) == 1 and table.textual:
         if len(table) > 1 and _TEXTS.count(columns[0][:1]):
             return replace(table, columns={"text": columns[0]}).take(range(1, len(table)))
+        first, *rest = (text.split() for text in columns[0][:200])
+        alone = len(first) == 1 and len(rest) > 10 and min(map(len, rest)) > 1
+        if alone or (len(first) < 3 and _ASKING.intersection(words_of(columns[0][0])[-1:])):
+            raise table.error(0, "is this a header? Call it query, or put such a line above it")
         if ".W" in columns[0][:9]:
             raise table.error(0, "this is the SMART format; save the ids and texts as a table")
         numbered = [found for text in columns[0] if (found := _NUMBERED.fullmatch(text))]

@@ -18,6 +18,10 @@ DOCUMENT_ID = (
     *("itemid", "productid", "chunkid", "sku", "asin"),
 )
 TEXT = ("text", "title", "content", "contents", "pagecontent", "body", "name", "description")
+_CONTEXT = (
+    *("answer", "answers", "passage", "context", "document", "doc", "chunk", "snippet", "abstract"),
+    *("description", "desc", "narrative", "narr", "response", "reference", "source", "truth"),
+)
 NO_COLUMN = "none"
 
 Find = Callable[[set[str]], Collection[str]]
@@ -89,6 +93,10 @@ class Values:
         """Of a sample, if they can be ids."""
         self.integers = all(key.isascii() and key.isdigit() and len(key) < 21 for key in self.keys)
         self.prose = 2 * sum(" " in key or len(key) > 200 for key in self.keys) > len(self.keys)
+        words = sum(key.replace("-", "").isalpha() for key in self.keys)
+        self.worded = self.prose or 2 * words > len(self.keys)
+        """It holds language, not codes, dates or paths."""
+        self.many = self.distinct > min(_FEW, self.rows / 2)
         self.unique = bool(self.keys) and self.distinct == self.rows
         self.counter = False
         """It numbers the rows, perhaps with gaps where some were dropped."""
@@ -146,17 +154,13 @@ def by_evidence(
     fitting = [name for name in named if name in shares]
     pool = fitting or [name for name in shares if telling(columns[name])]
     if not pool:  # the caller will find the ids missing, and say so
-        unnamed = [name for name, v in columns.items() if not v.prose and _many(v)]
+        unnamed = [name for name, v in columns.items() if not v.prose and v.many]
         return list(named[:1]) or unnamed or list(columns)
     most = max(columns[name].distinct for name in pool)
     fewest = most / 2 if fitting else min(most, _FEW + 1)
     pool = [name for name in pool if columns[name].distinct >= fewest]
     pool = [name for name in pool if shares[name] >= max(map(shares.__getitem__, pool)) - 0.1]
     return pool[:1] if all(columns[n].keys == columns[pool[0]].keys for n in pool) else pool
-
-
-def _many(values: Values) -> bool:
-    return values.distinct > min(_FEW, values.rows / 2)
 
 
 def only(table: Table, candidates: Sequence[str], role: str, option: str) -> str:
@@ -199,19 +203,22 @@ def query_id_column(table: Table, asked: str | None, judged: Collection[str]) ->
     if asked is not None:
         return None if asked == NO_COLUMN else table.column(asked)
     usual = table.named((*QUERY_ID, *OWN_ID))
+    if table.named(["text"]):  # then "query" may be the id
+        coded = [name for name in table.named(QUERY_TEXT) if not Values(table.columns[name]).worded]
+        usual += [name for name in coded if re.search(r"\d", str(table.columns[name][:1]))]
     # The id of a query's answer is not its own.
     others = [n for n in table.columns if plain(n) not in (*DOCUMENT_ID, *QUERY_TEXT, *TEXT)]
-    others = [name for name in others if not is_index(name) and name not in usual]
-    if judged and len(usual + others) > 1:
-        for name in (*usual, *others):
-            values = Values(table.columns[name])
-            held = set(keys_of(table.columns[name])) if values.keys else set()
-            if (name in usual or values.unique) and 2 * len(held & set(judged)) > len(judged):
-                return name
+    others = [n for n in others if not (is_index(n) or n in usual or is_context(n))]
     unique = [name for name in others if Values(table.columns[name]).unique]
-    if usual or not unique:
+    if judged and len(usual) + 2 * len(unique) > 1:
+        held = {n: len(set(keys_of(table.columns[n])) & set(judged)) for n in (*usual, *unique)}
+        by_row = 0 if usual else len(set(map(str, range(len(table)))) & set(judged))
+        best = max(held, key=held.__getitem__)
+        if 2 * held[best] > len(judged) and held[best] >= by_row:
+            return best
+    if usual:
         return next((name for name in usual if plain(name) != "topic" or name == usual[-1]), None)
-    named = [name for name in unique if is_id_name(name) and not _names_documents(name)]
+    named = list(filter(is_id_name, unique))
     return only(table, named, "the queries' ids", "--columns id=NAME") if named else None
 
 
@@ -222,7 +229,6 @@ def is_id_name(name: str) -> bool:
     )
 
 
-def _names_documents(name: str) -> bool:
-    return not {"doc", "document", "answer", "passage", "chunk", "source"}.isdisjoint(
-        words_of(name)
-    )
+def is_context(name: str) -> bool:
+    """Whether the name says that this is about a query's answer, or says more of the query."""
+    return not set(_CONTEXT).isdisjoint(words_of(name))

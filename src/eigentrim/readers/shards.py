@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 from eigentrim.errors import InputError, some
 from eigentrim.ids import as_unsigned
 from eigentrim.readers.tables.table import words_of
-from eigentrim.readers.text import note, suffix_of
+from eigentrim.readers.text import existing, note, suffix_of
 
 _NUMBER = re.compile(r"\d+")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -23,39 +24,63 @@ _FORMATS = (
 )
 _QUERIES = {"queries", "query", "topics", "questions"}
 _LABELS = {"qrels", "qrel", "labels", "judgments", "judgements", "groundtruth"}
-_PARTS = {"corpus", "docs", "documents", "passages", "base", "train", "test", "dev", "validation"}
+_SERIAL = re.compile(r"[^/]*=[^/]*/|(?<![^\W_])([\da-f]{4,}|[a-z])(?![^\W_])|\d+")
+"""What differs between the shards of one set: key=value folders, numbers, letters and hashes."""
 
 
-def shards_of(folder: Path, queries: bool = False) -> list[Path]:
-    """The files that hold the documents, or else the `queries`, in the order of their names."""
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.is_file() and not any(part[0] in "._" for part in file.relative_to(folder).parts)
-    ]
-    kinds = ([file for file in files if suffix_of(file) in suffixes] for suffixes in _FORMATS)
+def split_pattern(location: str | Path) -> tuple[Path, str | None]:
+    """A path; or a folder, and a pattern such as *.parquet for the files at any depth in it."""
+    path = Path(location).expanduser()
+    if path.exists() or "*" not in str(path):
+        return existing(path), None
+    folder = next(parent for parent in path.parents if "*" not in str(parent))
+    return existing(folder), str(path.relative_to(folder))
+
+
+def shards_of(folder: Path, pattern: str | None, queries: bool) -> list[Path]:
+    """The files that a `pattern` picks; with none, those of the documents or else the `queries`."""
+    names = [file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file()]
+    names = [name for name in names if not any(part[0] in "._" for part in name.parts)]
+    names = [name for name in names if fnmatch(str(name), pattern or "*")]
+    kinds = ([name for name in names if suffix_of(name) in suffixes] for suffixes in _FORMATS)
     if not (found := next(filter(None, kinds), None)):
-        raise InputError(f"{folder} holds no saved store, and no shards in a format that is read")
-    words = {file: set(words_of(_NUMBER.sub(" ", str(file.relative_to(folder))))) for file in found}
+        raise InputError(
+            f"{folder / (pattern or '')} holds no saved store, and no shards in a format that is read"
+        )
+    return [folder / name for name in (found if pattern else _one_set(folder, found, queries))]
+
+
+def _one_set(folder: Path, found: list[Path], queries: bool) -> list[Path]:
+    words = {name: _words(name) for name in found}
     shared = set.intersection(*words.values())
-    own = {file: words[file] - shared for file in found}
+    own = {name: words[name] - shared for name in found}
     shards = [f for f in found if not own[f] & _LABELS and bool(own[f] & _QUERIES) == queries]
     shards = shards or found
-    # Folders called key=value are one table by design. Other names may tell things apart.
-    places = {
-        shard: [p for p in shard.relative_to(folder).parts if "=" not in p] for shard in shards
-    }
-    parts = {frozenset(_PARTS.intersection(words_of(" ".join(p)))): p[0] for p in places.values()}
-    if suffix_of(shards[0]) in (".npy", ".npz", ".fvecs"):  # these have no columns to compare
-        parts = {frozenset([_NUMBER.sub("", "/".join(p))]): p[0] for p in places.values()}
-    if len(parts) > 1:
+    sets = {"".join(words_of(_SERIAL.sub("", name.as_posix()))): name for name in shards}
+    if len(sets) > 1:
+        tops = {name.parts[0] for name in sets.values()}
         raise InputError(
-            f"{folder}: {some(parts.values())} may hold different things; give the one that you "
-            "mean, or name them as shards of one set, such as part-01 and part-02"
+            f"{folder}: {some(sorted(tops if len(tops) > 1 else map(str, sets.values())))} may hold "
+            f"different things; give the one that you mean or, for all, '{folder / '*'}' in quotes"
         )
-    if left := {file.relative_to(folder).parts[0] for file in set(found) - set(shards)}:
-        note(f"{folder}: {some({p[0] for p in places.values()})}, leaving out {some(sorted(left))}")
+    if left := {name.parts[0] for name in set(found) - set(shards)}:
+        note(f"{folder}: {some({name.parts[0] for name in shards})}, leaving out {some(sorted(left))}")
     return shards
+
+
+def _words(name: Path) -> set[str]:
+    return set(words_of(_NUMBER.sub(" ", str(name))))
+
+
+def require_no_ids(folder: Path) -> None:
+    """For shards that have no ids of their own."""
+    for file in sorted(folder.iterdir()) if folder.is_dir() else ():
+        words = _words(Path(file.name))
+        if file.is_file() and words & {"id", "ids", "docid", "docids"} and not words & _QUERIES:
+            raise InputError(
+                f"{folder}: the vectors have no ids, but {file.name} may hold them; give "
+                f"--ids {file}, or --id-column none for row numbers"
+            )
 
 
 def require_one_order(shards: Sequence[Path]) -> None:

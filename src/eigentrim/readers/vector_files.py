@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from eigentrim.errors import InputError
-from eigentrim.readers.shards import shards_of
-from eigentrim.readers.text import existing, is_gzipped, kind_of, suffix_of
+from eigentrim.readers.shards import shards_of, split_pattern
+from eigentrim.readers.text import is_gzipped, kind_of, suffix_of
 from eigentrim.readers.vectors import FvecsFile, NpyFile, Stacked, VectorFile
 
 _BY_NAME = {".npy": "npy", ".fvecs": "fvecs", ".parquet": "parquet", ".pq": "parquet"}
@@ -19,8 +19,8 @@ def open_vectors(
     location: str | Path, column: str | None = None, queries: bool = False
 ) -> VectorFile:
     """Of a folder that holds both, the documents or else the `queries`."""
-    path = existing(location)
-    paths = shards_of(path, queries) if path.is_dir() else [path]
+    path, pattern = split_pattern(location)
+    paths = shards_of(path, pattern, queries) if path.is_dir() else [path]
     kind = _kind(paths[0])
     if kind == "parquet":
         from eigentrim.readers.parquet import ParquetFiles

@@ -12,8 +12,9 @@ from eigentrim.readers import roles
 from eigentrim.readers.id_file import read_ids, typed_ids
 from eigentrim.readers.saved.documents import SavedStore
 from eigentrim.readers.saved.layouts import documents_of, index_in
+from eigentrim.readers.shards import require_no_ids, split_pattern
 from eigentrim.readers.tables.table import Table, plain
-from eigentrim.readers.text import existing, kind_of, note
+from eigentrim.readers.text import kind_of, note
 from eigentrim.readers.vector_files import open_vectors, refuse_option
 from eigentrim.readers.vectors import MatrixFile, VectorFile
 from eigentrim.scores import Metric
@@ -36,8 +37,13 @@ def open_local(
     vector: str | None,
     metric: Metric | None,
     into: str | None,
+    fitted: Metric | None,
 ) -> FileSource:
     file, own_metric = _open(location, vector, id_column == roles.NO_COLUMN, ids is not None, into)
+    # Every metric ranks unit vectors alike, and the frameworks' Qdrant stores expect Cosine.
+    wanted = fitted or (own_metric if into == "faiss" else "cosine")
+    if isinstance(file, SavedStore) and not metric and wanted != own_metric and _all_unit(file):
+        own_metric = wanted
     chosen: list[str | None] = []
 
     def choose(table: Table) -> str | None:
@@ -53,6 +59,8 @@ def open_local(
         found = typed_ids(read_ids(ids, file.count, choose))
     elif ids is not None:
         found = ids_from_values(ids)
+    elif found is None and not id_column and isinstance(location, str | Path):
+        require_no_ids(Path(location).expanduser())
     if not chosen and id_column != roles.NO_COLUMN:
         refuse_option("--id-column", id_column, "this source")
     try:
@@ -68,7 +76,8 @@ def _open(
 ) -> tuple[VectorFile, Metric]:
     """With `bare`, an index is read without the documents that were saved beside it."""
     if isinstance(location, str | Path):
-        if (path := index_in(existing(location))) is None:
+        place, pattern = split_pattern(location)
+        if (path := index_in(place) if pattern is None else None) is None:
             return open_vectors(location, vector), "cosine"
     elif not hasattr(location, "ntotal"):
         refuse_option("--vector", vector, "an array")
@@ -91,9 +100,7 @@ def _open(
         metric = faiss_index.metric
     if bare or path is None or (documents := documents_of(path, into, other_ids)) is None:
         return index, metric
-    # The frameworks' Qdrant stores expect Cosine, which ranks unit vectors as the others do.
-    cosine = documents.cosine or (into == "qdrant" and _all_unit(index))
-    return SavedStore(index, documents), "cosine" if cosine else metric
+    return SavedStore(index, documents), "cosine" if documents.cosine else metric
 
 
 def _all_unit(file: VectorFile) -> bool:

@@ -75,8 +75,12 @@ def open_source(
     vector: str | None = None,
     metric: str | None = None,
     into: str | None = None,
+    fitted: Metric | None = None,
 ) -> Source:
-    """`into` is the kind of store that the points are for, where that shapes their ids."""
+    """`into` is the kind of store that the points are for, and `fitted` their transform's metric.
+
+    They shape the ids and the metric of what a framework saved.
+    """
     if metric is not None and metric.lower() not in _METRICS:
         raise InputError(f"the metric {metric!r} is not supported; use cosine, dot or euclid")
     chosen = None if metric is None else _METRICS[metric.lower()]
@@ -94,7 +98,7 @@ def open_source(
         return source
     if isinstance(location, str) and location.startswith("faiss:"):
         raise InputError(f"{location} is already compressed; give the original vectors")
-    return open_local(location, ids, id_column, vector, chosen, into)
+    return open_local(location, ids, id_column, vector, chosen, into, fitted)
 
 
 def open_destination(location: Any) -> Destination:

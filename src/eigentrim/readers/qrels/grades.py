@@ -3,11 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from eigentrim.errors import InputError, some
-from eigentrim.readers.roles import Values, only
+from eigentrim.readers.roles import QUERY_TEXT, TEXT, Values, is_context, only
 from eigentrim.readers.tables.table import Table, is_blank, plain, words_of
 
 SURE_NAMES = (
@@ -18,14 +18,20 @@ NAMES = (*SURE_NAMES, "score", "relevancescore")
 _SCALES: Sequence[dict[str, float]] = (
     {"x": 1},  # alone it is a tick, and beside a tick it is a cross
     {
-        **dict.fromkeys(("true", "yes", "y", "1", "positive", "relevant", *"✓✔☑✅√+*"), 1),
-        **dict.fromkeys(("false", "no", "n", "0", "negative", "irrelevant", *"x✗✘☐❌×-"), 0),
+        **dict.fromkeys(("true", "yes", "y", "1", "positive", "relevant", *"✓✔☑✅√+*👍"), 1),
+        **dict.fromkeys(("false", "no", "n", "0", "negative", "irrelevant", *"x✗✘☐❌×-👎"), 0),
     },
+    {"accepted": 1, "approved": 1, "rejected": 0},
+    {f"l{level}": level for level in range(10)},  # NTCIR
     {"exact": 2, "partial": 1, "irrelevant": 0},  # WANDS
     {"e": 1, "s": 0.1, "c": 0.01, "i": 0},  # Amazon's ESCI, with the gains of its paper
     {"exact": 1, "substitute": 0.1, "complement": 0.01, "irrelevant": 0},
     {"highlyrelevant": 3, "relevant": 2, "partiallyrelevant": 1, "irrelevant": 0},
     {"perfect": 4, "excellent": 3, "good": 2, "fair": 1, "bad": 0, "poor": 0},
+)
+_AGAINST = re.compile(
+    r"(is|hard)*((not?|non|ir|un|in|mis)(relevant|related|correct|match)"
+    r"|neg(ative)?|reject(ed)?|wrong|bad|excluded?|distractor|offtopic)"
 )
 _MOST_GRADES = 101
 _MOST_VERDICTS = 20
@@ -42,7 +48,20 @@ def column_of(table: Table, names: Sequence[str]) -> str | None:
     found = [name for name in names if plain(name).removesuffix("s") in NAMES]
     found = found or [name for name in names if is_grade_name(name)]
     found = found or [name for name in names if is_scale(table.columns[name][:2000])]
+    # What is no hard negative may be an easy one.
+    found = found or [n for n in names if is_reversed(table, n) and "hard" not in plain(n)]
     return only(table, found, "the grades", "--columns grade=NAME") if found else None
+
+
+def is_reversed(table: Table, name: str) -> bool:
+    """Whether this column ticks the rows that are not relevant."""
+    if not _AGAINST.fullmatch(plain(name)):
+        return False
+    return _words(table.columns[name]) <= _SCALES[1].keys() - {"relevant", "positive"} | {"0.0", "1.0"}
+
+
+def _words(cells: Iterable[Any]) -> set[str]:
+    return {_word(cell) for cell in set(map(str, cells)) - {"", "None", "nan"}}
 
 
 def as_number(cell: object) -> float | None:
@@ -62,12 +81,21 @@ def _word(cell: object) -> str:
 
 def grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float | None]:
     """None stands for a row that nobody has rated. Beside ticks, a blank is a verdict."""
+    if not given and is_reversed(table, name):
+        ticks = _grades_in(table, name, {})
+        blank = None if 0 in ticks else 1.0
+        return [blank if tick is None else 1 - tick for tick in ticks]
+    return _grades_in(table, name, given)
+
+
+def _grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float | None]:
     cells = table.columns[name]
     try:
         distinct = [cell for cell in dict.fromkeys(cells) if not is_blank(cell)]
     except TypeError:
-        row = next(row for row, cell in enumerate(cells) if isinstance(cell, dict | list))
-        raise table.error(row, f"the grade {some([cells[row]])} is not a number") from None
+        row = next(row for row, cell in enumerate(cells) if not isinstance(cell, Hashable))
+        cause = f"the grade {some([cells[row]])} is not a number; give it a column of its own"
+        raise table.error(row, cause) from None
     grades = {cell: as_number(cell) for cell in distinct}
     if not given and None not in grades.values():
         return list(map(grades.get, cells))
@@ -87,25 +115,33 @@ def grades_in(table: Table, name: str, given: Mapping[str, float]) -> list[float
 
 def is_scale(cells: Iterable[Any]) -> bool:
     """Whether these words say by themselves how relevant something is, as yes and no do not."""
-    words = {_word(cell) for cell in set(map(str, cells)) - {"", "None"}}
-    return len(words) > 1 and "irrelevant" in words and any(s.keys() >= words for s in _SCALES)
+    words = _words(cells)
+    telling = len(words) > 1 and not words.isdisjoint(("irrelevant", "rejected"))
+    return telling and any(scale.keys() >= words for scale in _SCALES)
 
 
-def may_be_grades(table: Table, name: str, query: str, document: str) -> bool:
-    """Numbers, or a few words, that are not just something about each query or document."""
+def may_be_grades(table: Table, name: str, query: str, document: str, positives: bool) -> bool:
+    """Numbers or words, unless they are shown to be about each query or document alone.
+
+    If a name says that the documents are `positives`, free text is not a verdict.
+    """
     cells, values = list(map(str, table.columns[name])), Values(table.columns[name])
-    if not values.distinct or (values.counter and len(table) > 2):
+    distinct = len(set(cells))
+    if (values.counter and len(table) > 2) or not _words(cells[:1000]) | values.keys:
         return False
-    for key in (query, document):
-        keys = table.columns[key]
+    numbers = any(as_number(cell) is not None for cell in cells[:1000]) and not values.prose
+    few = distinct <= max(_MOST_VERDICTS, len(table) // 20)
+    titled = positives or is_context(name) or not {*TEXT, *QUERY_TEXT}.isdisjoint(words_of(name))
+    for keys in (table.columns[query], table.columns[document]):
         groups = len(set(keys))
         if len(set(zip(keys, cells, strict=True))) == groups:
-            own_text = groups == values.distinct and as_number(cells[0]) is None
-            if own_text or 2 * groups <= len(table):
+            repeats = len(table) - groups
+            # Where no key repeats, nothing shows whose text this is.
+            own_text = not numbers and (groups == distinct or not few) and (repeats > 2 or titled)
+            if own_text or repeats >= groups:
                 return False
-    if any(as_number(cell) is not None for cell in cells[:1000]) and not values.prose:
-        return True
-    return 2 <= values.distinct <= max(_MOST_VERDICTS, len(table) // 20)
+    free = not values.keys or (values.worded and not titled)
+    return numbers or (distinct > 1 and (few or free))
 
 
 def are_ranks(queries: Sequence[str], cells: Sequence[float | None]) -> bool:

@@ -130,7 +130,7 @@ class Judgments:
         if len(self.table) > 1:  # an id of each row's own is the row's, wherever it stands
             counters += [n for n in self.table.named(["id"]) if n in columns and _dense(columns[n])]
         others = [v for name, v in columns.items() if name not in counters and not v.prose]
-        if any(values.distinct > min(10, values.rows / 2) for values in others):
+        if any(values.many for values in others):
             return {name: values for name, values in columns.items() if name not in counters}
         return columns
 
@@ -143,9 +143,21 @@ class Judgments:
         found = list(columns)
         if len(found) > 1:
             found = roles.by_evidence(columns, self._named(columns), find, finest=True)
+        if find and len(found) == 1 and not self._is_relevant(found[0]):
+            found += self._picked_from(found[0], find)
         if find is None and "id" in map(plain, found):
             found = self.table.named(["id"])
         return roles.only(self.table, found, "the documents", "--columns doc=NAME")
+
+    def _picked_from(self, pool: str, find: Find) -> list[str]:
+        """Columns beside which `pool` may be just the documents that were looked at."""
+        return [
+            name
+            for name, values in self.candidates.items()
+            if name != pool and (self._is_relevant(name) or name in self._spread)
+            if values.many and values.keys != self.candidates[pool].keys
+            if values.share(find(values.keys)) > 0.9
+        ]
 
     def every_document(self) -> set[str]:
         """Whatever any of the candidates holds."""
@@ -156,6 +168,8 @@ class Judgments:
         used = {"queries": self.query, "documents": document, "grades": self._grade}
         parts = [f"{role} from {name!r}" for role, name in used.items() if name]
         usual = plain(self.query) in _QUERY and plain(document) in _DOCUMENT
+        if self._grade and not self._worth and grades.is_reversed(self.table, self._grade):
+            parts, usual = [*parts, "which marks those that are not relevant"], False
         if self.table.headed and (len(self.table.columns) > len(parts) or not usual):
             note(f"{self.table.origin}: {', '.join(parts)}")
 
@@ -169,6 +183,9 @@ class Judgments:
         marks: list[Any] = [1.0] * len(table)
         if grade:
             marks = grades.grades_in(table, grade, self._worth)
+        if grade and "grade" not in self.asked and len(set(marks)) == 1:  # they say nothing
+            rivals = [n for n, cells in table.columns.items() if grades.is_scale(cells[:2000])]
+            roles.only(table, [grade, *rivals], "the grades", "--columns grade=NAME")
         if None in marks:
             rated = [row for row, mark in enumerate(marks) if mark is not None]
             first = table.error(marks.index(None), "the grade is empty")
@@ -204,10 +221,11 @@ class Judgments:
 
     def _require_no_verdicts(self, table: Table, document: str) -> None:
         """With no grades every pair is relevant, so no column may say otherwise."""
+        positives = self._is_relevant(document)
         for at, name in enumerate(table.columns, 1):
             if name in (self.query, document) or self._is_no_verdict(table, name, document):
                 continue
-            if grades.may_be_grades(table, name, self.query, document):
+            if grades.may_be_grades(table, name, self.query, document, positives):
                 raise InputError(
                     f"{table.origin}: column {at} may hold grades, or the ranks of a run; say "
                     f"--columns grade={name}, or grade=none if every row is relevant"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from eigentrim.readers.roles import DOCUMENT_ID, OWN_ID
+from eigentrim.readers.roles import DOCUMENT_ID, OWN_ID, is_id_name
 from eigentrim.readers.tables.objects import KEY
 from eigentrim.readers.tables.table import Table, is_blank, plain
 
@@ -66,7 +66,8 @@ def _members(cell: Any) -> tuple[list[Any], dict[str, list[Any]]]:
     if not members or not all(isinstance(member, Mapping) for member in members):
         return members, {}
     keys = {plain(key): key for key in members[0]}
-    own = next((keys[name] for name in (*DOCUMENT_ID, *OWN_ID) if name in keys), None)
+    usual = [keys[name] for name in (*DOCUMENT_ID, *OWN_ID, "doc", "document") if name in keys]
+    own = next(iter(usual or [key for key in members[0] if is_id_name(str(key))]), None)
     others = [key for key, value in members[0].items() if isinstance(value, Real | str | None)]
     columns = {str(key): [member.get(key) for member in members] for key in others if key != own}
     return [member.get(own) for member in members], columns

@@ -18,6 +18,7 @@ _TOP = 200
 _HEADER_WITHIN = 50
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,\uff0e]*([eE][-+]?\d+)?|\[.*", re.S)
 _SWALLOWED = re.compile(r"\n[^\t\n]+\t")
+_RULE = re.compile(r"\s*(:?-{3,}:?)?\s*")
 _DIGIT = re.compile(r"\d")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # one cell may hold a whole vector
 
@@ -148,7 +149,8 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _is_fence(cells: list[str]) -> bool:
-    return len(cells) == 1 and cells[0].startswith("```")
+    """As Markdown puts around a table, or below its header."""
+    return (len(cells) == 1 and cells[0].startswith("```")) or all(map(_RULE.fullmatch, cells))
 
 
 def _is_remark(cells: list[str], width: int) -> bool:

@@ -115,18 +115,24 @@ def _from_mapping(given: Mapping[Any, Any], origin: str, expected: Expected) -> 
         return from_object([dict(zip(names, row, strict=True)) for row in data], origin, expected)
     few = list(islice(given, 50))
     wrapped = [given[name] for name in few if _are_records(given[name])]
-    if len(wrapped) == 1 and expected.count(wrapped[0][0]) >= expected.fewest:
+    if len(wrapped) == 1 and _is_row(wrapped[0][0], expected):
         return from_object(wrapped[0], origin, expected)
     if expected.count(few) >= max(expected.fewest, len(few) / 5):
         return from_columns(given, origin)
     keys, values = list(given), list(given.values())
     records = values and all(isinstance(value, Mapping) for value in values)
-    if records and expected.count(islice(values[0], 50)) >= expected.fewest:
+    if records and _is_row(values[0], expected):
         table = of_records(values, keys, origin, KEY)
         return replace(table, columns={KEY: keys, **table.columns}, records=())
     if len(given) == 1 and isinstance(values[0], list) and expected.fewest == 1:
         return from_object(values[0], origin, expected)
     return Table(origin, {KEY: keys, VALUE: values}, keys, KEY, headed=False)
+
+
+def _is_row(record: Mapping[Any, Any], expected: Expected) -> bool:
+    """Whether its members are columns, not ids: by their names, or as no grade is a list."""
+    lists = any(isinstance(value, list) for value in islice(record.values(), 50))
+    return lists or expected.count(islice(record, 50)) >= expected.fewest
 
 
 def _are_records(value: object) -> bool:
@@ -143,7 +149,8 @@ def from_columns(given: Mapping[Any, Any], origin: str, above: int = 0) -> Table
     }
     sizes = {len(given[name]) for name in many} or {1}
     if len(sizes) > 1:
-        raise InputError(f"{origin}: the columns differ in length")
+        lengths = ", ".join(f"{name!r} has {len(given[name]):,}" for name in islice(many, 9))
+        raise InputError(f"{origin}: the columns differ in length: {lengths}")
     size = sizes.pop()
     columns = {str(name): many.get(name) or [value] * size for name, value in given.items()}
     table, blank = Table(origin, columns, range(above + 1, above + size + 1)), list(range(size))

@@ -30,6 +30,7 @@ def chunks_of(path: Path, expected: Expected, streamed: bool = False) -> Iterato
         from eigentrim.readers.tables.workbook import from_workbook
 
         return from_workbook(path, expected)
+    kind = "YAML" if suffix in (".yaml", ".yml") else kind
     if kind != "text":
         raise InputError(f"{path} is a {kind} file; save the table as CSV, JSON or Parquet")
     lines = lines_of(path, streamed)
