@@ -28,6 +28,14 @@ def pooled_lists(shop, name):
     return shop.pool(f"qid doc_ids {name}").groupby("qid").agg(list).reset_index()
 
 
+def lines_of(frame, form):
+    return "".join(form.format(*row) + "\n" for row in frame.values)
+
+
+def phrases(start, count):
+    return [f"{start}, for reason {n}" for n in range(count)]
+
+
 CLEAN = {
     "row-counter.csv": lambda s: counted(s.pool("query_id sku relevance")),
     "unknown-names.csv": lambda s: counted(s.pool("anfrage artikel relevance"), "zeile"),
@@ -37,6 +45,25 @@ CLEAN = {
     "ticks.csv": lambda s: s.pool("query_id doc_id relevant", ["x", "X"], [""]),
     "checks.csv": lambda s: s.pool("query_id doc_id relevant", ["✓"], ["x"]),
     "words.csv": lambda s: s.pool("query_id doc_id mood", ["Relevant"], ["not relevant"]),
+    "rejected.csv": lambda s: s.pool("query_id doc_id rejected", [""], ["x"]),
+    "reversed.parquet": lambda s: s.pool("query_id doc_id is_negative", [False], [True]),
+    "status.csv": lambda s: s.pool("query_id doc_id status", ["Accepted"], ["rejected"]),
+    "ntcir.txt": lambda s: bare(s.pool("a b c", ["L1"], ["L0"])),
+    "table.md": lambda s: (
+        "|qid|doc|rel|\n|---|:---:|---|\n" + lines_of(s.pool("a b c"), "|{}|{}|{}|")
+    ),
+    "titled.csv": lambda s: (
+        s.pool("qid doc_id x")
+        .query("x == 1")
+        .assign(
+            x=lambda f: f.qid.map(s.questions), title=lambda f: "All about " + f.doc_id.astype(str)
+        )
+    ),
+    "both-kinds.json": lambda s: {q: {"positive": s.good[q], "negative": s.bad[q]} for q in s.good},
+    "wrapped.json": lambda s: {
+        "version": 1,
+        "data": [{"id": q, "judgments": [{"doc": d} for d in s.good[q]]} for q in s.good],
+    },
     "lotte.jsonl": lambda s: by_query(s, "qid query answer_pids"),
     "bright.parquet": lambda s: by_query(s, "id query gold_ids", texts_of).assign(
         excluded_ids=[texts_of(docs) for docs in s.bad.values()], gold_ids_long=[["x"]] * 40
@@ -97,6 +124,17 @@ def bare(frame):
         (lambda s: bare(run_of(s).drop(columns="rank")), "column 3 looks like similarities"),
         (lambda s: pooled_lists(s, "mask"), "--columns grade=mask"),
         (lambda s: s.pool("query_id doc_id outcome_id"), "--columns grade=outcome_id"),
+        (lambda s: s.pool("qid doc view", phrases("yes", 30), phrases("no", 50)), "grade=view"),
+        (lambda s: s.pool("qid doc view", phrases("yes", 300), phrases("no", 300)), "grade=view"),
+        (lambda s: s.pool("qid doc remark", [""], phrases("no", 90)), "grade=remark"),
+        (lambda s: s.pool("qid doc r", [{"ok": 1}], [{"ok": 0}]).to_dict("records"), "grade=r"),
+        (lambda s: s.pool("qid doc s", ["accepted"], ["rejected"]).assign(rel=1), "'rel', 's' may"),
+        (
+            lambda s: by_query(s, "qid query right").assign(
+                doc_ids=[s.good[q] + s.bad[q] for q in s.good]
+            ),
+            "'doc_ids', 'right' may hold the documents",
+        ),
         (run_of, "it is a run"),
         (lambda s: run_of(s).drop(columns="score"), "ranks of a run"),
         (lambda s: bare(CLEAN["triples.csv"](s)), "column 3 looks like ids"),

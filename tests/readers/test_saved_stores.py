@@ -1,6 +1,7 @@
 """Folders that frameworks save. Their FAISS stores are separate packages, so the files that those
 write are made here from the frameworks' own documents."""
 
+import collections
 import datetime
 import json
 import os
@@ -23,6 +24,7 @@ from eigentrim import (
     EigentrimWarning,
     InputError,
     LabeledQueries,
+    fit,
 )
 from eigentrim.stores.locations import open_source
 
@@ -69,6 +71,10 @@ def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain):
         "n": np.int64(4),
         "key": uuid.UUID(int=5),
         "at": pd.Timestamp("2021-03-04 05:06"),
+        "gaps": [pd.NaT, pd.NA, np.str_("")],
+        "since": [np.datetime64("2020-01-02"), np.datetime64("2020-01-02T03:04", "ns")],
+        "arrays": [np.arange(4).reshape(2, 2).T, np.array(["a", 1], object)],
+        "groups": collections.defaultdict(list, a=[1]),
     }
     ids, payloads = shop.read(langchain(metadata))
     assert ids == tuple(map(str, shop.ids))
@@ -78,7 +84,32 @@ def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain):
         "n": 4,
         "key": str(uuid.UUID(int=5)),
         "at": "2021-03-04T05:06:00",
+        "gaps": [None, None, ""],
+        "since": ["2020-01-02", "2020-01-02T03:04:00"],
+        "arrays": [[[0, 2], [1, 3]], ["a", 1]],
+        "groups": {"a": [1]},
     }
+
+
+@pytest.mark.parametrize("target", ["faiss:{}/small", "qdrant:{}/data#small"])
+def test_a_transform_fitted_on_a_saved_store_suits_either_target(langchain, tmp_path, target):
+    source = langchain({"gap": float("nan")})
+    transform = fit(source, 16, method="pca")
+    with CompressedCollection.migrate(source, target.format(tmp_path), transform=transform) as docs:
+        assert docs.verify(source).ok
+
+
+def test_a_target_that_was_made_by_row_numbers_goes_on_so(shop, langchain, tmp_path):
+    table = shop.save("a.parquet", shop.points.assign(product_id=shop.ids))
+    unclear = shop.save("b.parquet", shop.points.assign(artikel=shop.ids))
+    for source in (langchain({}), table, unclear):
+        target = f"faiss:{tmp_path / source.stem}"
+        CompressedCollection.migrate(source, target, k=16, id_column="none").close()
+        with (
+            pytest.warns(EigentrimWarning, match="with row numbers for ids"),
+            CompressedCollection.migrate(source, target, k=16) as docs,
+        ):
+            assert sorted(docs.ids()) == list(range(240))
 
 
 def test_a_pickle_runs_no_code(langchain, tmp_path):

@@ -25,6 +25,8 @@ TEXTS = {
     "with-passage.jsonl": lambda s: asked(s).assign(doc_id=s.ids[:40], text=s.texts[:40]),
     "judged-twice.csv": lambda s: pd.concat([asked(s).assign(doc_id=n) for n in (1, 2)]),
     "topic.jsonl": lambda s: asked(s, "topic query"),
+    "query-is-id.csv": lambda s: asked(s, "query text"),
+    "with-answer.csv": lambda s: asked(s, "id prompt").assign(answer=s.texts[:40]),
     "title.tsv": lambda s: asked(s, "qid title"),
     "german.csv": lambda s: asked(s, "anfrage_nr wortlaut"),
     "trec.txt": lambda s: lines(
@@ -61,9 +63,23 @@ def test_the_labels_show_which_column_names_the_queries(shop):
     assert next(iter(texts(path, columns="id=ticket"))) == "1"
 
 
-def test_a_third_column_without_a_header_is_refused(shop):
-    with pytest.raises(InputError, match="line 1: expected an id and a text"):
-        texts(shop.save("a.tsv", lines("{}\t{}\ten", shop.questions.items())))
+def test_labels_never_meet_row_numbers_while_a_column_has_their_ids(shop):
+    found = texts(shop.save("a.csv", asked(shop, "ticket query")), shop.good)
+    assert found["1"] == shop.questions[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("a.tsv", lambda s: lines("{}\t{}\ten", s.questions.items()), "line 1: expected an id and"),
+        ("a.csv", lambda s: asked(s, "id utterance").assign(text=s.texts[:40]), "'utterance' may"),
+        ("a.txt", lambda s: asked(s, "id utterance")[["utterance"]], "line 1: is this a header"),
+        ("a.yaml", lambda s: lines("- id: {}\n  query: {}", s.questions.items()), "a YAML file"),
+    ],
+)
+def test_texts_in_doubt_are_refused(shop, name, make, message):
+    with pytest.raises(InputError, match=message):
+        texts(shop.save(name, make(shop)))
 
 
 def listed(shop, name):
@@ -98,6 +114,13 @@ def test_a_whole_row_never_becomes_an_id(shop, name, form):
     path = shop.save(name, lines(form, zip(shop.ids, shop.texts, strict=True)))
     with pytest.raises(InputError, match="line 1: "):
         shop.read(shop.vectors, ids=path)
+
+
+def test_ids_that_were_sorted_away_from_their_vectors_are_refused(shop):
+    frame = listed(shop, "doc_id").assign(faiss_id=range(240))
+    assert shop.read(shop.vectors, ids=shop.save("a.csv", frame))[0] == shop.ids
+    with pytest.raises(InputError, match="'faiss_id' gives another"):
+        shop.read(shop.vectors, ids=shop.save("a.csv", frame.sort_values("doc_id")))
 
 
 def test_a_recording_gives_the_queries_of_the_collections_vector(shop, tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from eigentrim import InputError, LabeledQueries
+from eigentrim import CompressedCollection, EigentrimWarning, InputError, LabeledQueries
 from eigentrim.readers import text
 from eigentrim.stores.locations import open_source
 
@@ -107,6 +107,28 @@ def test_a_hub_folders_queries_never_join_its_corpus(shop, tmp_path):
     shop.save("hub/fragen/0000.parquet", queries)
     with pytest.raises(InputError, match="'corpus', 'fragen' may hold different things"):
         open_source(tmp_path / "hub")
+
+
+@pytest.mark.parametrize("form", ["{}/part-0.parquet", "{}.parquet"])
+def test_shards_of_unlike_names_are_joined_only_when_asked(shop, tmp_path, form):
+    frame, folder = shop.points.assign(id=shop.ids), tmp_path / "all"
+    shop.save("all/" + form.format("items"), frame[:200])
+    shop.save("all/" + form.format("searches"), frame[200:])
+    with pytest.raises(InputError, match=r"'items.*'searches.*may hold different.*\*' in quotes"):
+        open_source(folder)
+    assert shop.read(folder / "*")[0] == shop.ids
+    assert open_source(folder / "s*.parquet").count == 40
+    CompressedCollection.migrate(folder / "*", f"faiss:{tmp_path}/small", k=16).close()
+    with pytest.warns(EigentrimWarning, match="with every shard"):
+        CompressedCollection.migrate(folder, f"faiss:{tmp_path}/small", k=16).close()
+
+
+def test_ids_beside_shards_are_not_passed_over(shop, tmp_path):
+    shop.save("set/emb_0.npy", shop.vectors)
+    ids = shop.save("set/ids.txt", "\n".join(map(str, shop.ids)))
+    with pytest.raises(InputError, match=r"ids\.txt may hold them"):
+        open_source(tmp_path / "set")
+    assert shop.read(tmp_path / "set", ids=ids)[0] == shop.ids
 
 
 @pytest.mark.parametrize("name", ["faiss_index.bin", "vectors", "índice 索引/x.index"])

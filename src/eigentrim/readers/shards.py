@@ -44,9 +44,8 @@ def shards_of(folder: Path, pattern: str | None, queries: bool) -> list[Path]:
     names = [name for name in names if fnmatch(str(name), pattern or "*")]
     kinds = ([name for name in names if suffix_of(name) in suffixes] for suffixes in _FORMATS)
     if not (found := next(filter(None, kinds), None)):
-        raise InputError(
-            f"{folder / (pattern or '')} holds no saved store, and no shards in a format that is read"
-        )
+        where = folder / (pattern or "")
+        raise InputError(f"{where} holds no saved store, and no shards in a format that is read")
     return [folder / name for name in (found if pattern else _one_set(folder, found, queries))]
 
 
@@ -59,12 +58,13 @@ def _one_set(folder: Path, found: list[Path], queries: bool) -> list[Path]:
     sets = {"".join(words_of(_SERIAL.sub("", name.as_posix()))): name for name in shards}
     if len(sets) > 1:
         tops = {name.parts[0] for name in sets.values()}
+        kinds = sorted(tops if len(tops) > 1 else map(str, sets.values()))
         raise InputError(
-            f"{folder}: {some(sorted(tops if len(tops) > 1 else map(str, sets.values())))} may hold "
-            f"different things; give the one that you mean or, for all, '{folder / '*'}' in quotes"
+            f"{folder}: {some(kinds)} may hold different things; give the one that you mean or, "
+            f"for all, '{folder / '*'}' in quotes"
         )
-    if left := {name.parts[0] for name in set(found) - set(shards)}:
-        note(f"{folder}: {some({name.parts[0] for name in shards})}, leaving out {some(sorted(left))}")
+    if left := sorted({name.parts[0] for name in set(found) - set(shards)}):
+        note(f"{folder}: {some({name.parts[0] for name in shards})}, leaving out {some(left)}")
     return shards
 
 

@@ -22,7 +22,8 @@ _ASKED = 4
 def reopen_source(location: Any, origin_of: Callable[[], Origin | None], **reading: Any) -> Source:
     """As `open_source`, but by row numbers, or with every shard, if the target was made so."""
     path = Path(location).expanduser() if isinstance(location, str | Path) else None
-    origin = origin_of() if path and path.suffix != ".npy" and os.path.exists(path) else None
+    there = path and os.path.exists(path)  # noqa: PTH110 (a URL may be too long for a path)
+    origin = origin_of() if there and not str(path).endswith(".npy") else None
     if path is None or origin is None or origin.collection:
         return open_source(location, **reading)
     usual: Source | InputError
@@ -42,8 +43,8 @@ def reopen_source(location: Any, origin_of: Callable[[], Origin | None], **readi
                 ways = ["every shard"] * whole
                 ways += ["row numbers for ids, and no documents saved beside it"] * by_row
                 warn(
-                    f"{location} is read as when the target was made, with {' and '.join(ways)}; "
-                    "to read it as a new migration would, choose another target"
+                    f"{location} is read as the target was made: with {' and '.join(ways)}; "
+                    "to read it in the usual way, choose another target"
                 )
                 return source
     if isinstance(usual, InputError):

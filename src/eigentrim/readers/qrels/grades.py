@@ -57,7 +57,10 @@ def is_reversed(table: Table, name: str) -> bool:
     """Whether this column ticks the rows that are not relevant."""
     if not _AGAINST.fullmatch(plain(name)):
         return False
-    return _words(table.columns[name]) <= _SCALES[1].keys() - {"relevant", "positive"} | {"0.0", "1.0"}
+    return _words(table.columns[name]) <= _SCALES[1].keys() - {"relevant", "positive"} | {
+        "0.0",
+        "1.0",
+    }
 
 
 def _words(cells: Iterable[Any]) -> set[str]:

@@ -28,9 +28,19 @@ class _Inert:
         self.state = state
 
 
-def _scalar(kind: _Inert, data: bytes) -> Any:
+class _Array(_Inert):
+    """numpy makes an empty array, and then gives it its shape, type and bytes."""
+
+
+def _numbers(kind: _Inert, data: bytes, shape: Any = (), fortran: bool = False) -> Any:
+    code, (_, order, *more) = str(kind.arguments[0]), kind.state
+    if code in ("M8", "m8"):  # their unit is kept apart
+        code += f"[{more[-1][1][0].decode()}]"
+    if code in ("U0", "S0"):
+        return ""
     # numpy refuses to make objects from a buffer.
-    return np.frombuffer(data, np.dtype(str(kind.arguments[0])), 1)[0].item()
+    values = np.frombuffer(data, order + code).reshape(shape, order="F" if fortran else "C")
+    return values.astype(f"{code[:2]}[us]" if code.endswith("[ns]") else code).tolist()
 
 
 def _timestamp(nanoseconds: int, _: Any, zone: Any, unit: int = 10) -> datetime.datetime:
@@ -46,11 +56,20 @@ _BUILT_IN = {
     ("collections", "OrderedDict"): collections.OrderedDict,
 }
 _VALUES: dict[tuple[str, str], Any] = {
-    ("numpy", "scalar"): _scalar,
+    ("numpy", "scalar"): _numbers,
+    ("numpy", "_reconstruct"): lambda *_: _Array(),
+    ("collections", "defaultdict"): lambda *_: {},
+    ("pandas", "_nat_unpickle"): lambda *_: None,
     ("pandas", "_unpickle_timestamp"): _timestamp,
     ("decimal", "Decimal"): str,
     ("pathlib", "PosixPath"): lambda *parts: str(PurePosixPath(*parts)),
     ("pathlib", "WindowsPath"): lambda *parts: str(PureWindowsPath(*parts)),
+}
+_NOTHING = {
+    ("pandas", "NA"),
+    # These are only ever handed to the functions above, which have no use for them.
+    ("numpy", "ndarray"),
+    *(("builtins", name) for name in ("list", "dict", "int", "float", "str")),
 }
 
 
@@ -60,6 +79,8 @@ class _Unpickler(pickle.Unpickler):
         package = module.partition(".")[0]
         if (module, name) in _BUILT_IN:
             return _BUILT_IN[module, name]
+        if (package, name) in _NOTHING:
+            return None
         if make := _VALUES.get((package, name)):
             return lambda *arguments: make(*arguments)
         ours = package.startswith("langchain") and name in ("Document", "InMemoryDocstore")
@@ -87,6 +108,11 @@ def _plain(value: Any, path: Path) -> Any:
         return sorted((_plain(member, path) for member in value), key=repr)
     if not isinstance(value, _Inert):
         return value
+    if isinstance(value, _Array):
+        _, shape, kind, fortran, data = value.state
+        return _plain(
+            data if isinstance(data, list) else _numbers(kind, data, shape, fortran), path
+        )
     if type(value).__name__ != "UUID":
         raise InputError(f"{path}: a document's metadata holds a {type(value).__name__}")
     return str(uuid.UUID(int=value.state["int"]))
