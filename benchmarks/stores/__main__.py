@@ -1,4 +1,4 @@
-"""python -m benchmarks.stores DATA... --out FOLDER [--blends COUNT]
+"""python -m benchmarks.stores DATA... --out FOLDER [--blends COUNT] [--peers NAME...]
 
 Run it with OMP_NUM_THREADS=1 and RAYON_NUM_THREADS=1. Our collections and each set's results are
 kept in FOLDER; delete the results to measure again.
@@ -15,7 +15,7 @@ from benchmarks.common import DataSet, data_folders, markdown, write_chart
 from benchmarks.stores import contenders, tasks
 from eigentrim.report.charts import Axis, Series
 
-_ROUNDS = 5
+_ROUNDS = 3
 _SINGLES = 200
 _TUNED = 0.98
 """A peer probes the fewest lists that keep this share of its best score on training queries."""
@@ -45,8 +45,8 @@ def _microseconds(contender, probes, queries):
     return 1e6 * (between - started) / len(queries), 1e6 * (ended - between) / _SINGLES
 
 
-def measure(task, folder):
-    everyone = [*contenders.ours(task, folder), *contenders.peers(task)]
+def measure(task, folder, peers):
+    everyone = [*contenders.ours(task, folder), *contenders.peers(task, peers)]
     points = [(c, *setting) for c in everyone for setting in _settings(task, c)]
     # They take turns, so that a noisy moment hits them alike.
     rounds = [
@@ -84,13 +84,14 @@ def main():
     parser.add_argument("data", nargs="+", help="labelled data folders")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--blends", type=int, help="search this many blends of each set instead")
+    parser.add_argument("--peers", nargs="*", choices=contenders.PEERS, default=contenders.PEERS)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for data in map(DataSet, data_folders(options.data)):
         task = tasks.blended(data, options.blends) if options.blends else tasks.labelled(data)
         kept = options.out / f"{task.name}.results.json"
         if not kept.exists():
-            kept.write_text(json.dumps(measure(task, options.out)))
+            kept.write_text(json.dumps(measure(task, options.out, options.peers)))
         rows = json.loads(kept.read_text())
         draw(rows, options.out / f"speed-{task.name}.svg")
         print(f"## {task.name}\n\n{markdown([row for row in rows if row.pop('tuned')])}\n")

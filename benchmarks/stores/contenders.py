@@ -28,7 +28,7 @@ class Contender(NamedTuple):
 def ours(task, folder):
     """Collections that are in `folder` already are used again."""
     for queries in (task.labels, None) if task.labels else (None,):
-        for size in (None, 16, 32) if queries else (None, 32, 96):
+        for size in (None, *task.sizes[bool(queries)]):
             given = "labels" if queries else "no queries"
             target = folder / f"{task.name} {given} {size}"
             if not target.exists():
@@ -50,14 +50,14 @@ def ours(task, folder):
             )
 
 
-def peers(task):
+def peers(task, names):
     documents = task.documents
     shuffled = np.random.default_rng(0).permutation(len(documents))
     lists = round(2 * math.sqrt(len(documents)))
     sample = documents[shuffled[: _ROWS_PER_LIST * lists]]
     coarse = faiss.Kmeans(documents.shape[1], lists, niter=10, min_points_per_centroid=1)
     coarse.train(sample)
-    for build in (_fastscan, _turbovec, _rabitqlib, _scann):
+    for build in map(PEERS.get, names):
         try:
             yield from build(documents, sample, coarse.centroids)
         except ModuleNotFoundError as error:
@@ -65,7 +65,7 @@ def peers(task):
 
 
 def _fastscan(documents, sample, centroids):
-    (lists, dim), opq = centroids.shape, None
+    lists, dim = centroids.shape
     for size, fewer in ((dim // 8, False), (dim // 4, False), (dim // 4, True), (dim // 2, False)):
         recipe = f"IVF{lists // 2 if fewer else lists},PQ{2 * size}x4fs"
         index = inner = faiss.index_factory(dim, recipe)
@@ -139,3 +139,6 @@ def _scann(documents, sample, centroids):
 
     name, size = f"{len(centroids)} leaves, AH2", documents.shape[1] // 4
     yield Contender("ScaNN", name, size, searcher, lambda found: found[0], _PROBES)
+
+
+PEERS = {"fastscan": _fastscan, "turbovec": _turbovec, "rabitqlib": _rabitqlib, "scann": _scann}

@@ -26,6 +26,8 @@ class Task(NamedTuple):
     """The training queries, with rows for ids."""
     train: Split
     test: Split
+    sizes: tuple = ((32, 96), (16, 32, 48))
+    """Bytes to plan for beside the default, without queries and with labels."""
 
 
 def labelled(data):
@@ -61,4 +63,4 @@ def blended(data, count):
         return Split(queries, lambda rows: 100 * (true == np.asarray(rows)[:, None]).any(2).mean())
 
     train, test = (split(queries.vectors[:_UNLABELLED]) for queries in (data.train, data.test))
-    return Task(f"{data.name}-blends", "recall@10", documents, None, train, test)
+    return Task(f"{data.name}-blends", "recall@10", documents, None, train, test, ((),))
