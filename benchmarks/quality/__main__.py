@@ -1,4 +1,4 @@
-"""python -m benchmarks.quality DATA... --out FOLDER [--only PART...] [--qdrant URL]
+"""python -m benchmarks.quality DATA... --out FOLDER [--only PART...]
 
 Each part's result for each set is kept in FOLDER, so a run that is cut off goes on from there.
 """
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import DataSet, data_folders
-from benchmarks.quality import defaults, papers, peers, server, tables
+from benchmarks.quality import defaults, papers, peers, tables
 
 PARTS = {
     "peers": peers.run,
@@ -19,7 +19,6 @@ PARTS = {
     "thresholds": defaults.thresholds,
     "methods": papers.methods,
     "codecs": papers.codecs,
-    "server": server.run,
 }
 
 
@@ -29,8 +28,6 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS))
     parser.add_argument("--peer-bytes", nargs="+", type=int, default=peers.BUDGETS)
-    parser.add_argument("--qdrant", metavar="URL", help="a server to use for the server part")
-    parser.add_argument("--storage", help="that server's storage folder, to measure file sizes")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     results, uncompressed = {part: {} for part in PARTS}, {}
@@ -39,7 +36,7 @@ def main():
         uncompressed[data.name] = float(data.uncompressed.mean())
         for part, run in PARTS.items():
             kept = options.out / f"{data.name}.{part}.json"
-            if part in options.only and not kept.exists() and (part != "server" or options.qdrant):
+            if part in options.only and not kept.exists():
                 print(data.name, part, file=sys.stderr, flush=True)
                 kept.write_text(json.dumps(run(data, options)))
             if kept.exists():

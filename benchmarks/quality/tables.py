@@ -75,7 +75,7 @@ def render(results, uncompressed):
             for name, rows in results["peers"].items()
         ],
     }
-    for part in ("auto", "thresholds", "methods", "codecs", "server"):
+    for part in ("auto", "thresholds", "methods", "codecs"):
         sections[part] = [
             {"set": name, **row} for name, rows in results[part].items() for row in rows
         ]
