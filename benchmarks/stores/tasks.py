@@ -63,4 +63,4 @@ def blended(data, count):
         return Split(queries, lambda rows: 100 * (true == np.asarray(rows)[:, None]).any(2).mean())
 
     train, test = (split(queries.vectors[:_UNLABELLED]) for queries in (data.train, data.test))
-    return Task(f"{data.name}-blends", "recall@10", documents, None, train, test, ((),))
+    return Task(f"{data.name}-blends", "recall@10", documents, None, train, test, ((96,),))

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
@@ -24,7 +25,7 @@ _AGREEMENT_BIAS = 0.05
 """Agreement may favour one setting over another by this share, with no gain in relevance."""
 _SLOW = 0.1
 """A candidate marked down by this share is first checked against what floats score."""
-_TIME_WEIGHT = 0.25
+_TIME_WEIGHT = 0.5
 _FIRST_SIZES, _NEXT_SIZES = 7, 3
 _WIDER = 3
 _FEWEST_LISTS, _ROWS_PER_LIST = 256, 32
@@ -65,15 +66,17 @@ class Budgets:
     def for_quality(self, keep: float) -> Candidate:
         """The smallest candidate that should still keep this share on fresh queries.
 
-        A slower one must be smaller in proportion to the fourth root of its time.
+        A slower one must be smaller in proportion to the square root of its time.
         """
         best = None
         for family in self._families():
             if best is not None:
-                family = [c for c in family if self._expense(c) < self._expense(best)]
+                bar = self._expense(best.probing(self._request.nprobe), False)
+                family = [c for c in family if self._expense(c, False) < bar]
                 if not (family and self._passing(family[-1], keep, False)):
                     continue
-            best = self._smallest(family, keep) or best
+            found = filter(None, (best, self._smallest(family, keep)))
+            best = min(found, key=lambda c: self._expense(c, True), default=None)
         if best is not None:
             tuned = self._probing(best, keep)
             return tuned if self._keeps(tuned, keep, True) else best
@@ -132,14 +135,21 @@ class Budgets:
             if first < end:
                 break
         # A sample has fewer distractors than the whole collection.
-        return next(filter(None, (self._passing(c, keep, True) for c in family[first:])), None)
+        passing = filter(None, (self._passing(c, keep, True) for c in family[first:]))
+        found = list(islice(passing, 1))
+        if (
+            found and found[0] not in family
+        ):  # with more probes, the next size may be cheaper
+            found += islice(passing, 1)
+        return min(found, key=lambda c: self._expense(c, True), default=None)
 
     def _passing(self, candidate: Candidate, keep: float, whole: bool) -> Candidate | None:
-        """The candidate if it keeps enough, with more probes if that is all it lacks."""
+        """The candidate if it keeps enough, with more probes if real queries lack only that."""
         if self._keeps(candidate, keep, whole):
             return candidate
         codec = self._validation.settled(candidate)
-        if self._request.nprobe or not (codec.nlist and codec.nprobe):
+        fixed = self._request.nprobe or self._validation.workload.stand_ins
+        if fixed or not (codec.nlist and codec.nprobe):
             return None
         wider = candidate.probing(min(codec.nlist, _WIDER * codec.nprobe))
         return wider if self._keeps(wider, keep, whole) else None
@@ -161,13 +171,14 @@ class Budgets:
         return [replace(candidate, codec=codec.model_copy(update={"nlist": nlist, "nprobe": None}))]
 
     def _cost(self, candidate: Candidate, settled: bool) -> float:
+        """With the probes that training `settled` on, or the usual ones if it is yet to be tried."""
         if (local := self._codecs.local) is None:
             return 1
         codec = self._validation.settled(candidate) if settled else candidate.codec or Codec()
         return local.cost(codec, candidate.k, self._source.count)
 
-    def _expense(self, candidate: Candidate) -> float:
-        return self.size(candidate) * math.pow(self._cost(candidate, False), _TIME_WEIGHT)
+    def _expense(self, candidate: Candidate, settled: bool) -> float:
+        return self.size(candidate) * math.pow(self._cost(candidate, settled), _TIME_WEIGHT)
 
     def _keeps(self, candidate: Candidate, keep: float, whole: bool) -> bool:
         scores = self._validation.scores(candidate, whole)
