@@ -171,7 +171,7 @@ class Budgets:
         return [replace(candidate, codec=codec.model_copy(update={"nlist": nlist, "nprobe": None}))]
 
     def _cost(self, candidate: Candidate, settled: bool) -> float:
-        """With the probes that training `settled` on, or the usual ones if it is yet to be tried."""
+        """With the probes that training `settled` on, or else the usual ones."""
         if (local := self._codecs.local) is None:
             return 1
         codec = self._validation.settled(candidate) if settled else candidate.codec or Codec()

@@ -54,7 +54,7 @@ def plan(
     and defaults to the source's. `curve` also tries other sizes and the peers, for a chart.
     On Qdrant, `keep` minimises the whole bill, and `verdict` says whether to migrate at all.
     """
-    with closing(open_source(source, **reading)) as opened:
+    with closing(open_source(source, into=store or "faiss", **reading)) as opened:
         given = bound(queries, opened)
         codecs = codecs_for(store or opened.store, opened)
         if bytes is None and keep is None:
