@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 from qdrant_client import AsyncQdrantClient, QdrantClient, grpc, models
-from qdrant_client.conversions.conversion import GrpcToRest, RestToGrpc, grpc_to_payload
+from qdrant_client.conversions.conversion import GrpcToRest, RestToGrpc, value_to_json
 from qdrant_client.http.models import QueryResponse
 from qdrant_client.qdrant_remote import QdrantRemote
 
@@ -17,6 +17,7 @@ from eigentrim.client.calls import Arguments
 from eigentrim.stores.qdrant.connection import is_embedded
 from eigentrim.stores.qdrant.layout import VECTOR_PREFIX
 from eigentrim.translation.dialect import listed
+from eigentrim.translation.rest import copied
 
 _METHODS = ("query_points", "query_batch_points", "query_points_groups")
 _STOCK = {
@@ -166,13 +167,22 @@ def _points(hits: Any) -> list[Any]:
 
 def _point(hit: Any) -> Any:
     """What `convert_scored_point` gives, without the cost of constructing a model."""
-    if hit.HasField("shard_key") or hit.HasField("vectors") or hit.HasField("order_value"):
+    if hit.HasField("shard_key") or hit.HasField("order_value"):
         return GrpcToRest.convert_scored_point(hit)
-    point, point_id = _POINT.__copy__(), hit.id
+    point, point_id = copied(_POINT), hit.id
     point.__dict__.update(
         id=point_id.uuid or point_id.num,
-        payload=grpc_to_payload(hit.payload) or None,
+        payload=_members(hit.payload) or None,
         score=hit.score,
         version=hit.version,
+        vector=GrpcToRest.convert_vectors_output(hit.vectors) if hit.HasField("vectors") else None,
     )
     return point
+
+
+def _members(values: Any) -> dict[str, Any]:
+    """Most values are texts or whole numbers, which need no look at their kind."""
+    return {
+        key: (value := values[key]).string_value or value.integer_value or value_to_json(value)
+        for key in values
+    }

@@ -30,13 +30,18 @@ class Comparison:
     seconds: float = 0
     most: int | None = MOST_LISTED
     marks: list[Ints] = field(default_factory=list)
+    _listed: Counter[str] = field(default_factory=Counter)
 
     def note(self, found: list[Difference]) -> None:
         self.counts.update(difference.kind for difference in found)
         self.add_to_list(found)
 
     def add_to_list(self, found: list[Difference]) -> None:
-        self.listed += found if self.most is None else found[: self.most - len(self.listed)]
+        """Each kind has its own share of the list, so that every kind has examples."""
+        for difference in found:
+            if self.most is None or self._listed[difference.kind] < self.most:
+                self._listed[difference.kind] += 1
+                self.listed.append(difference)
 
 
 def compare(work: Work, mend: bool, most: int | None = MOST_LISTED) -> Comparison:
@@ -61,6 +66,8 @@ def compare(work: Work, mend: bool, most: int | None = MOST_LISTED) -> Compariso
         total.note(extra)
         if mend:
             target.erase([difference.id for difference in extra])
+    for strays in target.server.under_other_keys(source) if target.server else ():
+        total.note(strays)  # mending them is dropping the key, which loading does
     total.seconds = time.monotonic() - started
     return total
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from eigentrim.errors import InputError, warn
 from eigentrim.executors import Executor, Ray, Threads, read_ahead
-from eigentrim.ids import key_of
 from eigentrim.migration.marks import Marks
 from eigentrim.progress import Progress
+from eigentrim.stores import reopening
 from eigentrim.stores.batch import Batch, Slice
-from eigentrim.stores.digests import digests, unchanged
+from eigentrim.stores.digests import digests
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.searching import Index
 from eigentrim.stores.protocols.sources import Source, sample_all
@@ -98,12 +98,7 @@ def require_fits(source: Source, target: Target) -> None:
 
 def witnessed(source: Source, index: Index) -> int:
     """How many of the points that were sampled at the start are still in this source, unchanged."""
-    witnesses = index.state.origin.witnesses
-    expected = {key_of(point_id): digest for point_id, digest in witnesses}
-    return sum(
-        int(unchanged(batch.vectors, [expected[key_of(i)] for i in batch.ids]).sum())
-        for batch in source.fetch([point_id for point_id, _ in witnesses])
-    )
+    return reopening.witnessed(source, index.state.origin.witnesses)
 
 
 def require_origin(source: Source, target: Target) -> None:

@@ -12,6 +12,7 @@ from eigentrim.recording import Recorder
 from eigentrim.scores import ScoreScale
 from eigentrim.stores.qdrant import searching
 from eigentrim.stores.qdrant.layout import Layout
+from eigentrim.transform import Transform
 from eigentrim.translation import inputs
 from eigentrim.translation.dialect import Dialect, Node, listed
 from eigentrim.translation.routes import View
@@ -97,11 +98,8 @@ class QueryRewriter:
             if is_query:
                 projected, scale = transform.project(rows[0])
                 rows = projected[None]
-            elif transform.normalise:  # Qdrant averages examples as given, so their lengths count
-                size = finite_lengths(rows, "example")[0]
-                rows = transform.documents(unit(rows)) * size
             else:
-                rows = transform.documents(rows)
+                rows = _example(transform, rows)
             return dialect.vectors(rows, given)[0]
 
         projected = inputs.with_inputs_changed(dialect, query, kind, project)
@@ -195,6 +193,14 @@ class QueryRewriter:
                     f"a FormulaQuery over {variable} would compute with compressed scores; use "
                     f"{_NATIVE} and tune the formula, or migrate with --rescore"
                 )
+
+
+def _example(transform: Transform, rows: Floats) -> Floats:
+    """Qdrant averages examples as they are given, so their lengths count."""
+    if not transform.normalise:
+        return transform.documents(rows)
+    size = float(finite_lengths(rows, "example")[0])
+    return transform.documents(unit(rows)) * size
 
 
 def _with_params(dialect: Dialect, given: Node, layout: Layout, wanted: int, *asked: Any) -> Node:

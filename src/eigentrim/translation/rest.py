@@ -1,7 +1,7 @@
 """The dialect of REST: JSON values, and qdrant-client's models, which have the same shape."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import numpy as np
@@ -13,14 +13,26 @@ from eigentrim.errors import InputError, UntranslatableError
 from eigentrim.ids import PointId
 from eigentrim.translation.dialect import Node
 
+M = TypeVar("M", bound=BaseModel)
+
 _SYNONYMS = {"vector": "vectors", "with_vector": "with_vectors"}
 _NOTHING: dict[str, Any] = {}
 
 
 def _fields(node: Node) -> dict[str, Any]:
-    if type(node) is dict:
-        return node
-    return node.__dict__ if isinstance(node, BaseModel) else _NOTHING
+    if (kind := type(node)) is dict:
+        return node  # type: ignore[no-any-return]
+    return node.__dict__ if hasattr(kind, "model_dump") else _NOTHING  # isinstance is slow here
+
+
+def copied(model: M) -> M:
+    """What `model_copy` gives, in a quarter of its time."""
+    copy, put = object.__new__(type(model)), object.__setattr__
+    put(copy, "__dict__", model.__dict__.copy())
+    put(copy, "__pydantic_fields_set__", model.__pydantic_fields_set__.copy())
+    put(copy, "__pydantic_extra__", model.__pydantic_extra__)
+    put(copy, "__pydantic_private__", model.__pydantic_private__)
+    return copy
 
 
 def is_inference(given: Any) -> bool:
@@ -39,7 +51,7 @@ class Rest:
         return {name: value for name, value in _fields(node).items() if value is not None}
 
     def put(self, node: Node, **changes: Any) -> Node:
-        copy = node.__copy__() if isinstance(node, BaseModel) else dict(_fields(node))
+        copy = copied(node) if hasattr(node, "model_dump") else dict(_fields(node))
         for name, value in changes.items():
             self.assign(copy, name, value)
         return copy

@@ -30,6 +30,9 @@ class Server(Protocol):
     def search_as(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
         """What the application would get with this limit, filter and search parameters."""
 
+    def under_other_keys(self, source: Source) -> Iterator[list[Difference]]:
+        """The target's points under shard keys that the source lacks, which no range covers."""
+
     def most_hits(self) -> int | None:
         """The largest limit that a search may have, if there is one."""
 

@@ -11,7 +11,7 @@ from eigentrim.ids import PointId
 from eigentrim.stores.batch import ShardKey, Slice
 from eigentrim.stores.qdrant import wire
 from eigentrim.stores.qdrant.connection import Connection, ReplyTooLarge, reply_limited
-from eigentrim.stores.qdrant.failures import TooLarge, Transient
+from eigentrim.stores.qdrant.failures import NotFound, Refused, TooLarge, Transient
 from eigentrim.stores.qdrant.point import Point, order, vector_bytes
 from eigentrim.stores.qdrant.transport import Names, Transport
 
@@ -76,11 +76,21 @@ class Points:
             return self._send.get(ids[at : at + most], shard_key, vectors, payload), most
 
         while at < len(ids):
-            points, asked = self._read("ids", vectors, some_more)
+            try:
+                points, asked = self._read("ids", vectors, some_more)
+            except (NotFound, Refused):
+                if shard_key is None or shard_key in self._shard_keys():
+                    raise
+                return []
             self._note_size(vectors, points)
             found += points
             at += asked
         return found
+
+    def _shard_keys(self) -> set[ShardKey]:
+        cluster = self.connection.call(self._client.collection_cluster_info, self.name)
+        shards: list[Any] = [*cluster.local_shards, *cluster.remote_shards]
+        return {shard.shard_key for shard in shards}
 
     def random(self, most: int, shard_key: ShardKey, vectors: Names, payload: bool) -> list[Point]:
         """One request's worth of random points."""

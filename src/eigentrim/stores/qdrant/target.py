@@ -166,6 +166,12 @@ class QdrantTarget(QdrantIndex):
             if not same_value(wanted.get(name), actual.get(name))
         ]
 
+    def under_other_keys(self, source: Source) -> Iterator[list[Difference]]:
+        known = source.shard_keys if isinstance(source, QdrantSource) else {None}
+        for key in self.shard_keys().keys() - known:
+            for points, _ in self.points.pages(Slice(shard_key=key), False, False):
+                yield [Difference("extra", point.id, key) for point in points]
+
     def most_hits(self) -> int | None:
         strict = self.layout.strict
         return strict.max_query_limit if strict else None
