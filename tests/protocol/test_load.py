@@ -57,13 +57,13 @@ def test_large_payloads_after_small_ones_come_in_small_replies(
 
     monkeypatch.setattr(httpx.Response, "read", measured)
     monkeypatch.setattr(wire, "read_points", lambda r: sizes.append(r.ByteSize()) or decode(r))
+    keyed_server.client().delete_collection("even")
     ports = {} if grpc_port is None else {"grpc_port": grpc_port}
     source, target = (keyed_server.at(name, **ports) for name in (uneven, "even"))
     docs = CompressedCollection.migrate(source, target, transform=TRANSFORM, reconcile=False)
     assert max(sizes) <= 16 * MEGABYTE
     assert (len(docs), len(docs.retrieve([399]).payloads[0]["text"])) == (400, MEGABYTE // 8)
     assert len(sizes) < 150
-    keyed_server.client().delete_collection("even")
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,8 @@ def uneven(keyed_server):
     payloads = [{"text": "x" * (MEGABYTE // 8 if n >= 208 else 1)} for n in range(400)]
     fill(keyed_server.client(), "uneven", VECTORS, payloads)
     yield "uneven"
-    keyed_server.client().delete_collection("uneven")
+    for name in ("uneven", "even"):
+        keyed_server.client().delete_collection(name)
 
 
 @pytest.mark.parametrize("cut_over", [False, True])

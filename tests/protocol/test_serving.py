@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from qdrant_client import models
 
-from eigentrim import CompressedCollection, CompressedQdrantClient
+from eigentrim import CheckFailed, CompressedCollection, CompressedQdrantClient
 from tests.protocol.stage import SOURCE, TARGET
-from tests.protocol.writes import TRANSFORM, VECTORS
+from tests.protocol.writes import TRANSFORM, VECTORS, point
 from tests.support.data import embeddings, fill, near
 
 DOCS = embeddings(800, 64)
@@ -52,38 +52,52 @@ def test_an_application_that_sets_oversampling_keeps_rescoring(keyed_server):
     assert shared(found(client, codec, quantization={"oversampling": 2}), floats) > 0.99
 
 
-def test_a_point_under_another_shard_key_is_found_and_moved(server, names):
+@pytest.fixture
+def sharded(server, names):
+    """Gives the function that migrates it."""
     client, params = server.client(), models.VectorParams(size=6, distance="Cosine")
-    source, target = names("docs"), names("small")
-    client.create_collection(source, params, sharding_method="custom", shard_number=1)
+    client.create_collection(names("docs"), params, sharding_method="custom", shard_number=1)
     for key, ids in (("x", range(20)), ("y", range(20, 40))):
-        client.create_shard_key(source, key)
+        client.create_shard_key(names("docs"), key)
         batch = models.Batch(ids=list(ids), vectors=VECTORS[ids].tolist())
-        client.upsert(source, batch, shard_key_selector=key)
+        client.upsert(names("docs"), batch, shard_key_selector=key)
+    sides = server.at(names("docs")), server.at(names("small"))
+    return lambda: CompressedCollection.migrate(*sides, transform=TRANSFORM)
 
-    def migrate():
-        return CompressedCollection.migrate(
-            server.at(source), server.at(target), transform=TRANSFORM
-        )
 
-    def plant(point_id, key):
-        (held,) = client.retrieve(target, [point_id], with_vectors=True)
-        client.upsert(
-            target, [models.PointStruct(id=held.id, vector=held.vector)], shard_key_selector=key
-        )
-
-    docs = migrate()
-    plant(3, "y")
-    client.delete(target, [3], shard_key_selector="x")
-    plant(25, "x")
+def test_a_point_under_another_shard_key_is_found_and_moved(server, names, sharded):
+    client, source, target, docs = (
+        server.client(),
+        server.at(names("docs")),
+        names("small"),
+        sharded(),
+    )
     client.create_shard_key(target, "z")
-    plant(7, "z")
-    result = docs.verify(server.at(source), keep=0)
-    wrong = {("missing", 3, "x"), ("extra", 3, "y"), ("extra", 25, "x")}
-    assert wrong <= set(map(tuple, result.differences))
-    assert any("'z'" in failure for failure in result.failures)
-    assert migrate().verify(server.at(source), keep=0).failures == ()
-    assert [p.shard_key for p in client.retrieve(target, [3, 7, 25])] == ["x", "x", "y"]
+    for held, key in zip(
+        sorted(client.retrieve(target, [3, 7, 25], with_vectors=True), key=lambda p: p.id),
+        "yzx",
+        strict=True,
+    ):
+        planted = models.PointStruct(id=held.id, vector=held.vector)
+        client.upsert(target, [planted], shard_key_selector=key)
+    client.delete(target, [3], shard_key_selector="x")
+    wrong = {("missing", 3, "x"), ("extra", 3, "y"), ("extra", 7, "z"), ("extra", 25, "x")}
+    assert set(docs.verify(source, keep=0).differences) == wrong
+    assert sharded().verify(source, keep=0).failures == ()
+    assert {p.id: p.shard_key for p in client.retrieve(target, [3, 7, 25])} == {
+        3: "x",
+        7: "x",
+        25: "y",
+    }
+
+
+def test_a_rollback_sees_the_points_of_a_shard_key_made_since(server, names, sharded, simulation):
+    docs, client, app = sharded(), CompressedQdrantClient(server.client()), names("app")
+    docs.cutover(server.at(names("docs")), app, keep=0)
+    client.create_shard_key(names("small"), "new tenant")
+    client.upsert(app, [point(777, 0)], shard_key_selector="new tenant")
+    with pytest.raises(CheckFailed, match=r"would lose writes.*777"):
+        docs.rollback()
 
 
 def test_a_strict_mode_setting_that_the_client_does_not_know_is_carried(stage, simulation):
@@ -104,7 +118,7 @@ def test_a_strict_mode_setting_that_the_client_does_not_know_is_carried(stage, s
         simulation.call(lambda: stage.run("migrate"), newer_server)
         assert stage.admin.get_collection(TARGET).config.strict_mode_config.max_points_count == 1234
         limit(TARGET, 99)
-        with pytest.raises(Exception, match="max_future_count: 1234 in the source, 99 in the"):
+        with pytest.raises(CheckFailed, match="max_future_count: 1234 in the source, 99 in the"):
             simulation.call(lambda: stage.run("verify"), newer_server)
     finally:
         stage.admin.delete_collection(SOURCE)

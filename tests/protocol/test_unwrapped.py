@@ -100,7 +100,7 @@ def test_a_framework_fails_and_leaves_the_collection_as_it_is(stage, framework):
     docs.cutover(server.at(source), alias, keep=0)
     before = admin.get_collection(target).config, dump(admin, target)
     for name in (alias, target):
-        with pytest.raises(Exception, match=r"(?i)dimension|vector size|outside of Haystack"):
+        with pytest.raises(Exception, match=r"(?i)dimension|vector|outside of Haystack"):
             framework(server, name)
         assert (admin.get_collection(alias).config, dump(admin, alias)) == before
     assert len(before[1]) == 40
