@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from qdrant_client import QdrantClient, models
@@ -16,6 +16,7 @@ from eigentrim.evaluation.quality import NDCG
 from eigentrim.labels import LabeledQueries
 from eigentrim.progress import Progress
 from eigentrim.stores.protocols.searching import Hit
+from eigentrim.transform import Transform
 
 
 class Row(NamedTuple):
@@ -64,19 +65,19 @@ def run(progress: Progress) -> Result:
     client.upload_collection("wordnet", sample.documents, sample.payloads, range(count))
     source, rows = (client, "wordnet"), list[Row]()
 
-    def compress(store: str, target: object, k: int, codec: str, m: int | None = None) -> list[Hit]:
-        with CompressedCollection.migrate(
-            source, target, k=k, codec=codec, m=m, queries=sample.train, progress=progress
-        ) as docs:
-            measure = docs.evaluate(sample.test, source, progress=progress).metrics[NDCG]
+    def compress(store: str, target: object, **how: Any) -> tuple[Transform, list[Hit]]:
+        with CompressedCollection.migrate(source, target, progress=progress, **how) as docs:
+            original = None if rows else source
+            measure = docs.evaluate(sample.test, original, progress=progress).metrics[NDCG]
             if not rows:
                 rows.append(Row("before: Qdrant", "", dim, 4 * dim, measure.uncompressed or 0))
             size, transform = docs.info()["bytes_per_vector"], docs.transform
             rows.append(Row(store, transform.method, transform.k, size, measure.compressed))
-            return list(docs.search(sample.test.vectors[0], limit=3))
+            return transform, list(docs.search(sample.test.vectors[0], limit=3))
 
-    hits = compress("after: Qdrant", (client, "wordnet_small"), 128, "flat")
-    if find_spec("faiss"):
+    fitted, hits = compress("after: Qdrant", (client, "wordnet_small"), k=128, queries=sample.train)
+    if find_spec("faiss"):  # choosing a method is most of the work, so it is done once
         with TemporaryDirectory() as folder:
-            hits = compress("after: FAISS OPQ", f"faiss:{folder}", 256, "opq", m=32)
+            target = f"faiss:{folder}"
+            _, hits = compress("after: FAISS OPQ", target, transform=fitted, codec="opq", m=32)
     return Result(count, len(sample.test), rows, sample.test_texts[0], hits)
