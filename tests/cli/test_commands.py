@@ -2,12 +2,14 @@ import shlex
 import subprocess
 import sys
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 import pytest
-from qdrant_client import QdrantClient
+from qdrant_client import QdrantClient, models
 
 from eigentrim import Transform
+from eigentrim.recording import Asked, Recorder
 from tests.support.data import embeddings, fill, near
 
 DOCS = embeddings(300)
@@ -152,6 +154,31 @@ def test_each_command_ends_with_the_next_one_and_that_works(cli, target):
         program, *words = shlex.split(outcome.out.splitlines()[-1])
         outcome = cli(*words)
         assert (program, words[0], outcome.code) == ("eigentrim", expected, 0)
+
+
+def test_a_recording_serves_as_the_queries_of_every_command(cli, tmp_path):
+    client, recorder = QdrantClient(path="data"), Recorder(tmp_path / "asked")
+    widths = {"image": 8, "text": 48}
+    sizes = {
+        name: models.VectorParams(size=size, distance="Cosine") for name, size in widths.items()
+    }
+    client.create_collection("docs", sizes)
+    client.upload_collection("docs", {name: DOCS[:60, :size] for name, size in widths.items()})
+    client.close()
+    for name, query in product(widths, near(DOCS[:20])):
+        recorder.offer("docs", name, lambda q=query[: widths[name]]: (q, Asked(limit=5)))
+    recorder.close()
+    source, target = "qdrant:data#docs --vector text", "qdrant:data#small"
+    for words in (
+        f"fit {source} --k 40 -o t.json",
+        f"plan {source} --store faiss --codec sq8 --bytes 40",
+        f"migrate {source} {target} --k 40",
+        f"search {target}",
+        f"evaluate {target} --source {source}",
+        f"cutover {source} {target} --alias app",
+    ):
+        outcome = cli(*words.split(), "--queries", "asked/docs")
+        assert outcome.code == 0, outcome.err
 
 
 def test_search_takes_a_filter(cli):

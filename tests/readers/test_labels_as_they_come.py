@@ -47,6 +47,10 @@ CLEAN = {
     "words.csv": lambda s: s.pool("query_id doc_id mood", ["Relevant"], ["not relevant"]),
     "rejected.csv": lambda s: s.pool("query_id doc_id rejected", [""], ["x"]),
     "reversed.parquet": lambda s: s.pool("query_id doc_id is_negative", [False], [True]),
+    "qualified.csv": lambda s: s.pool("query_id doc_id irrelevant_label", [0], [1]),
+    "dated.csv": lambda s: s.pool("qid doc on", ["2024-01-02 10:00", "2024-02-03"], [0]).query(
+        "on != 0"
+    ),
     "status.csv": lambda s: s.pool("query_id doc_id status", ["Accepted"], ["rejected"]),
     "ntcir.txt": lambda s: bare(s.pool("a b c", ["L1"], ["L0"])),
     "table.md": lambda s: (
@@ -126,6 +130,12 @@ def bare(frame):
         (lambda s: s.pool("query_id doc_id outcome_id"), "--columns grade=outcome_id"),
         (lambda s: s.pool("qid doc view", phrases("yes", 30), phrases("no", 50)), "grade=view"),
         (lambda s: s.pool("qid doc view", phrases("yes", 300), phrases("no", 300)), "grade=view"),
+        (lambda s: s.pool("qid doc response", phrases("yes", 30), phrases("no", 50)), "=response"),
+        (lambda s: s.pool("qid doc c", ["OK"], [f"NO_{n}" for n in range(50)]), "grade=c"),
+        (
+            lambda s: s.pool("qid doc_ids fits").groupby(["qid", "fits"]).agg(list).reset_index(),
+            "=fits",
+        ),
         (lambda s: s.pool("qid doc remark", [""], phrases("no", 90)), "grade=remark"),
         (lambda s: s.pool("qid doc r", [{"ok": 1}], [{"ok": 0}]).to_dict("records"), "grade=r"),
         (lambda s: s.pool("qid doc s", ["accepted"], ["rejected"]).assign(rel=1), "'rel', 's' may"),

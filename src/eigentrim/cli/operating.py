@@ -140,7 +140,9 @@ def rollback(
             if back
             else "The alias is removed; use the source."
         )
-        print("The compressed collection is kept; cutover would switch to it again.")
+        words = ["cutover", source or "SOURCE", target, "--alias", "NAME"]
+        words += groups.flags(reading, ports)
+        output.print_next("The compressed collection is kept. To switch to it again", *words)
 
 
 def finalise(

@@ -1,6 +1,7 @@
 """`demo`, `search`, `evaluate` and `info`."""
 
 import re
+from contextlib import closing
 from typing import Annotated
 from urllib.parse import quote
 
@@ -43,16 +44,16 @@ def search(
     """Search with original queries, and print a TREC run."""
     from eigentrim import CompressedCollection
     from eigentrim.readers.tables.objects import parse_json
+    from eigentrim.stores.binding import bound
+    from eigentrim.stores.locations import open_destination
 
     asked, condition = queries.required(), where and parse_json(where, "--filter")
+    if asked.recording:  # it may hold the queries of other vectors too
+        with closing(open_destination(port.of(target))) as destination:
+            asked = ((made := destination.open(follow=True)) and bound(asked, made)) or asked
     with CompressedCollection.open(port.of(target)) as collection:
-        found = dict(
-            zip(
-                asked.ids,
-                collection.search(asked.vectors, limit, filter=condition or None),
-                strict=True,
-            )
-        )
+        ranked = collection.search(asked.vectors, limit, filter=condition or None)
+    found = dict(zip(asked.ids, ranked, strict=True))
     if as_json:
         output.print_json({query: [hit._asdict() for hit in hits] for query, hits in found.items()})
         return
@@ -106,4 +107,7 @@ def info(target: arg.Target, port: groups.Port, as_json: arg.Json = False) -> No
     from eigentrim.collection import CompressedCollection
 
     with CompressedCollection.open(port.of(target)) as collection:
-        (output.print_json if as_json else output.print_collection)(collection.info())
+        (output.print_json if as_json else output.print_collection)(details := collection.info())
+    if not as_json and details["phase"] != "copying":
+        words = ["search", target, "--queries", "FILE", *groups.flags(port)]
+        output.print_next("To search it", *words)

@@ -61,6 +61,6 @@ def describe_estimate(plan: "Plan") -> str:
         )
     return (
         f"nDCG@10 {score.value:.3f} ({score.low:.3f} to {score.high:.3f}) against "
-        f"{estimate.uncompressed:.3f} uncompressed, which keeps {kept.value:.1%} "
-        f"({kept.low:.1%} to {kept.high:.1%}). {basis}"
+        f"{estimate.uncompressed:.3f} uncompressed, which keeps {kept.value:.3f} of it "
+        f"({kept.low:.3f} to {kept.high:.3f}). {basis}"
     )

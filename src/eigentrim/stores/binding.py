@@ -38,8 +38,11 @@ def bound(queries: Any, collection: Source | Target) -> LabeledQueries | None:
     """Wherever queries are asked for, a bare matrix stands for unlabelled ones."""
     if not isinstance(queries, LabeledQueries):
         return None if queries is None else LabeledQueries(queries)
-    if queries.recording and len(recorded_names(queries.recording)) > 1:
-        return LabeledQueries.from_recording(queries.recording, _vector_of(collection))
+    if queries.recording:
+        # The one vector of a file, or of a collection with no names, may have had any name.
+        vector, names = _vector_of(collection), recorded_names(queries.recording)
+        if len(names) > 1 or (vector and vector not in names and names != [""]):
+            return LabeledQueries.from_recording(queries.recording, vector)
     if not queries.is_unbound:
         return queries
     if queries.doc_field:

@@ -31,8 +31,9 @@ _SCALES: Sequence[dict[str, float]] = (
 )
 _AGAINST = re.compile(
     r"(is|hard)*((not?|non|ir|un|in|mis)(relevant|related|correct|match)"
-    r"|neg(ative)?|reject(ed)?|wrong|bad|excluded?|distractor|offtopic)"
+    r"|neg(ative)?|reject(ed)?|wrong|bad|excluded?|distractor|offtopic)(label|flag|judge?ment)?"
 )
+_DATE = re.compile(r"\d{4}-?\d\d-?\d\d(\D|\d\d:|$)|\d\d?[./]\d\d?[./]\d{2,4}")
 _MOST_GRADES = 101
 _MOST_VERDICTS = 20
 
@@ -126,11 +127,11 @@ def is_scale(cells: Iterable[Any]) -> bool:
 def may_be_grades(table: Table, name: str, query: str, document: str, positives: bool) -> bool:
     """Numbers or words, unless they are shown to be about each query or document alone.
 
-    If a name says that the documents are `positives`, free text is not a verdict.
+    `positives` is whether the name of the documents' column says that they are relevant.
     """
     cells, values = list(map(str, table.columns[name])), Values(table.columns[name])
-    distinct = len(set(cells))
-    if (values.counter and len(table) > 2) or not _words(cells[:1000]) | values.keys:
+    distinct, words = len(set(cells)), _words(cells[:1000]) | values.keys
+    if (values.counter and len(table) > 2) or all(map(_DATE.match, words)):
         return False
     numbers = any(as_number(cell) is not None for cell in cells[:1000]) and not values.prose
     few = distinct <= max(_MOST_VERDICTS, len(table) // 20)
@@ -138,13 +139,14 @@ def may_be_grades(table: Table, name: str, query: str, document: str, positives:
     for keys in (table.columns[query], table.columns[document]):
         groups = len(set(keys))
         if len(set(zip(keys, cells, strict=True))) == groups:
-            repeats = len(table) - groups
-            # Where no key repeats, nothing shows whose text this is.
-            own_text = not numbers and (groups == distinct or not few) and (repeats > 2 or titled)
-            if own_text or repeats >= groups:
+            # Where no key repeats, only a name can say whose text this is.
+            repeats, apart = len(table) - groups, distinct >= 0.9 * groups
+            own_text = (apart or not few) if repeats > 2 else apart and titled
+            if repeats >= groups or (own_text and not numbers):
                 return False
-    free = not values.keys or (values.worded and not titled)
-    return numbers or (distinct > 1 and (few or free))
+    # Verdicts recur. What does not is a code, a path, or text that has the name of one.
+    aside = distinct >= 0.9 * len(table) and (titled or (values.keys and not values.worded))
+    return numbers or (distinct > 1 and (few or not aside))
 
 
 def are_ranks(queries: Sequence[str], cells: Sequence[float | None]) -> bool:

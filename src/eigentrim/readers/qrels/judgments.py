@@ -122,6 +122,8 @@ class Judgments:
         if len(self._lists) > 1 and not fixed:
             names = [n for n in names if not grades.is_grade_name(n) or self._named({n})] or names
         kept = [name for name in (self.query, self._grade) if name]
+        if self._lists and self.query and not Values(self.table.columns[self.query]).unique:
+            kept = [name for name in self.table.columns if name not in self._lists]  # a verdict?
         for name in self._lists.keys() & names:
             self._spread[name] = lists.spread(self.table, name, self._lists, kept)
         columns = {n: Values(self._spread.get(n, self.table).columns[n]) for n in names}
