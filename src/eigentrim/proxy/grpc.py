@@ -44,6 +44,7 @@ _CHANNEL = {
     "grpc.enable_retries": 0,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
+    "grpc.dns_min_time_between_resolutions_ms": 1000,  # a container may come back elsewhere
     "grpc.compression_enabled_algorithms_bitset": 1,  # gzip would be most of a query's cost
 }
 
@@ -146,10 +147,11 @@ class GrpcFront(grpc.GenericRpcHandler):
     async def _translated(
         self, given: _Method, current: _Method, raw: bytes, context: Context
     ) -> bytes:
-        started, call = time.perf_counter(), _call(context)
-        if OPERATIONS[given.operation].role != "read":
-            call["timeout"] = None  # the caller's deadline must not stop a write between two sides
+        started = time.perf_counter()
         try:
+            call = _call(context)
+            if OPERATIONS[given.operation].role != "read":
+                call["timeout"] = None  # a deadline must not stop a write between two sides
             request = GrpcRequest(given, current, raw, call)
             reply = await self._translating.handle(credential_of(call["metadata"]), request)
             encoded: bytes = reply.encoded()
@@ -163,19 +165,23 @@ class GrpcFront(grpc.GenericRpcHandler):
         self, method: str, requests: AsyncIterator[bytes], context: Context
     ) -> None:
         send: Any = self.channel.stream_stream(method)
-        call = send(requests, **_call(context))
         try:
-            async for reply in call:
-                await context.write(reply)
-        except grpc.aio.AioRpcError as error:
+            call = send(requests, **_call(context))
+            try:
+                async for reply in call:
+                    await context.write(reply)
+            finally:
+                call.cancel()
+        except (grpc.aio.AioRpcError, InputError) as error:
             await _fail(context, "other", error)
-        finally:
-            call.cancel()
         metrics.answered("grpc", "other", "OK", None)
 
 
 def _call(context: Context) -> dict[str, Any]:
     metadata = tuple(pair for pair in context.invocation_metadata() or () if _is_passed_on(pair[0]))
+    for _, value in metadata:  # gRPC takes these in, but will not send them on
+        if isinstance(value, str) and not (value.isascii() and value.isprintable()):
+            raise InputError("gRPC metadata, such as the API key, must be printable ASCII")
     return {"metadata": metadata, "timeout": context.time_remaining()}
 
 

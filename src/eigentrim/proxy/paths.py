@@ -32,6 +32,8 @@ def _patterns() -> list[tuple[list[str], Endpoint]]:
     for holder in ("", "/shards/{shard}"):
         for route in ("PUT {}/snapshots/recover", "POST {}/snapshots/upload"):
             routes[route.format(holder)] = Endpoint(RECOVERY)
+    for action in ("recover", "recover_from"):
+        routes["POST /shards/{shard}/snapshot/partial/" + action] = Endpoint(RECOVERY)
     return [(route.replace("/", " ").split(), endpoint) for route, endpoint in routes.items()]
 
 

@@ -1,15 +1,16 @@
 """HTTP to the one server behind the proxy."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from eigentrim.proxy.settings import STALL_SECONDS, Server
+from eigentrim.errors import InputError
+from eigentrim.proxy.settings import Server
 from eigentrim.stores.qdrant.failures import Transient
 
 Headers = CIMultiDict[str]
@@ -21,6 +22,9 @@ _ONE_HOP = frozenset(
 _FRAMING = frozenset({"content-length", "content-encoding"})
 _IDLE_SECONDS = 3.0
 """Qdrant closes an idle connection after five."""
+_CLOSED = aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError
+_TRIES = 4
+"""A busy Qdrant also closes as idle a connection whose next request it has yet to read."""
 _CONNECT_SECONDS = 10.0
 
 
@@ -41,7 +45,7 @@ class Answer(NamedTuple):
 
 class Relay:
     def __init__(self, server: Server) -> None:
-        self._base = server.url
+        self._base, self._prefixed = server.url, URL(server.url).path != "/"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
@@ -54,13 +58,20 @@ class Relay:
         self, method: str, target: str, headers: Headers, body: Any
     ) -> aiohttp.ClientResponse:
         """`target` is an encoded path and query. A redirection is passed back, not followed."""
+        if not target.startswith("/") or (self._prefixed and ".." in unquote(target).split("/")):
+            raise InputError("a path starts with /, and stays under the server's own")
         url = URL(self._base + target, encoded=True)
-        try:
-            return await self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False
-            )
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(error) from None
+        tries = _TRIES if body is None or isinstance(body, bytes) else 1
+        while True:
+            try:
+                return await self._session.request(
+                    method, url, headers=headers, data=body, allow_redirects=False
+                )
+            except aiohttp.ClientError as error:
+                if isinstance(error.__cause__, InputError):  # from the caller's own streamed body
+                    raise error.__cause__ from None
+                if not (isinstance(error, _CLOSED) and (tries := tries - 1)):
+                    raise _unreachable(error) from None
 
     async def close(self) -> None:
         await self._session.close()
@@ -82,8 +93,7 @@ async def stream(response: aiohttp.ClientResponse, request: web.BaseRequest) -> 
         try:
             await reply.prepare(request)
             async for chunk in response.content.iter_any():
-                async with asyncio.timeout(STALL_SECONDS):
-                    await reply.write(chunk)
+                await reply.write(chunk)
         except (aiohttp.ClientError, OSError):
             if request.transport is not None:  # ending it properly would pass a part for the whole
                 request.transport.abort()

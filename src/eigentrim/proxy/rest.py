@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
-from urllib.parse import unquote
 
 import aiohttp
 import orjson
@@ -27,6 +26,7 @@ from eigentrim.translation.rest import Rest
 _SMALL_REPLY = 1 << 20
 _SUCCESS = b'{"result":true,"status":"ok","time":0.0}'
 _JSON = "application/json"
+_POLL_SECONDS = 0.02
 
 
 def _encoded(value: Any) -> bytes:
@@ -34,6 +34,14 @@ def _encoded(value: Any) -> bytes:
         return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
     except TypeError as error:
         raise InputError(f"the request cannot be encoded again: {error}") from None
+
+
+def _for_browsers(http: web.BaseRequest, response: web.Response) -> web.Response:
+    """A page may read our own reply if its browser had to ask first, for Qdrant has agreed."""
+    asked = http.method in ("PUT", "PATCH", "DELETE") or http.content_type == _JSON
+    if asked and (origin := http.headers.get("origin")):
+        response.headers.setdefault("access-control-allow-origin", origin)
+    return response
 
 
 class RestReply:
@@ -67,7 +75,7 @@ class _Success:
     result, edited = True, False
 
     async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
-        return web.Response(body=_SUCCESS, content_type=_JSON)
+        return _for_browsers(request, web.Response(body=_SUCCESS, content_type=_JSON))
 
 
 class RestRequest:
@@ -127,6 +135,14 @@ class RestRequest:
 class RestFront:
     def __init__(self, to: relay.Relay, translating: Translating, most_body: int) -> None:
         self._relay, self._translating, self._most_body = to, translating, most_body
+        self._bodies: set[aiohttp.StreamReader] = set()
+        self._stopping = False
+
+    async def finish_reading(self) -> None:
+        """Wait for the bodies that are still arriving. Each reply now ends its connection."""
+        self._stopping = True
+        while not all(body.is_eof() for body in self._bodies):
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
         path = http.rel_url.raw_path
@@ -135,22 +151,27 @@ class RestFront:
             return web.Response(body=page, headers={"content-type": kind})
         endpoint, added = paths.endpoint_of(http.method, path), None
         try:
-            if not path.startswith("/") or ".." in unquote(path).split("/"):
-                raise InputError("a path starts with / and has no .. in it")
+            self._bodies.add(http.content)
             if endpoint is not None and endpoint.operation in OPERATIONS:
                 response, added = await self._translated(http, endpoint)
             else:
                 response = await self._streamed(http, endpoint)
         except Answered as answered:
-            response = answered.reply.response()
+            response = _for_browsers(http, answered.reply.response())
         except Exception as error:
             status, message = refusal(error)
             body = orjson.dumps(
                 {"status": {"error": message.encode(errors="replace").decode()}, "time": 0.0}
             )
-            response = web.Response(status=status, body=body, content_type=_JSON)
+            response = _for_browsers(
+                http, web.Response(status=status, body=body, content_type=_JSON)
+            )
             if not http.content.at_eof():
                 response.force_close()
+        finally:
+            self._bodies.discard(http.content)
+        if self._stopping:
+            response.force_close()
         metrics.answered(
             "rest", endpoint.operation if endpoint else "other", response.status, added
         )

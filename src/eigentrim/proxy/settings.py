@@ -63,7 +63,7 @@ class Server(NamedTuple):
 
     def authorities(self) -> bytes | None:
         """gRPC's own default does not read SSL_CERT_FILE."""
-        path = os.getenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH") or os.getenv("SSL_CERT_FILE")
+        path = os.getenv("SSL_CERT_FILE")
         return Path(path).read_bytes() if path else None
 
 

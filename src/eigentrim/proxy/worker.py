@@ -4,9 +4,11 @@ import asyncio
 import logging
 import multiprocessing
 import signal
+import socket
 import sys
+import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import grpc
@@ -23,6 +25,8 @@ from eigentrim.translation.queries import Options
 
 _BACKLOG = 2048
 _MOST_HEADER_BYTES = 1 << 16
+_TLS_CLOSE_SECONDS = 2.0
+"""A connection that idles in a client's pool never answers the end of TLS."""
 
 
 def work(settings: Settings, ready: Callable[[], None]) -> None:
@@ -65,8 +69,9 @@ async def serving(settings: Settings, stack: AsyncExitStack) -> None:
     stops: list[Callable[[], Any]] = []
 
     async def drain() -> None:
+        deadline = time.monotonic() + DRAIN_SECONDS
         await asyncio.gather(*(stop() for stop in stops))
-        await translating.drain(DRAIN_SECONDS)
+        await translating.drain(deadline - time.monotonic())
 
     front = settings.server.grpc and GrpcFront(settings.server, settings.server.grpc, translating)
     if front:
@@ -86,14 +91,25 @@ async def _rest(settings: Settings, front: RestFront) -> Callable[[], Any]:
         max_line_size=_MOST_HEADER_BYTES,
         max_field_size=_MOST_HEADER_BYTES,  # a JWT may name many collections
     )
-    runner = web.ServerRunner(server, shutdown_timeout=DRAIN_SECONDS)
-    await runner.setup()
     shared, tls = settings.workers > 1, settings.tls()
-    site = web.TCPSite(
-        runner, *settings.listen, ssl_context=tls, reuse_port=shared, backlog=_BACKLOG
+    listener = await asyncio.get_running_loop().create_server(
+        server, *settings.listen, ssl=tls, reuse_port=shared, backlog=_BACKLOG
     )
-    await site.start()
-    return runner.cleanup
+    if sys.platform == "linux":  # only the kernel knows whether a client still takes its reply
+        for one in listener.sockets:
+            one.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * STALL_SECONDS))
+    flushed = asyncio.create_task(listener.wait_closed())  # begun after close(), it would not wait
+
+    async def stop() -> None:
+        listener.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await front.finish_reading()  # the library reads nothing more once it shuts down
+                server.pre_shutdown()
+                await server.shutdown()
+                await asyncio.wait([flushed], timeout=_TLS_CLOSE_SECONDS if tls else None)
+
+    return stop
 
 
 async def _grpc(settings: Settings, front: GrpcFront) -> Callable[[], Any]:

@@ -6,6 +6,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -19,8 +20,7 @@ _POLL_SECONDS = 0.1
 
 def serve(settings: Settings, ready: Callable[[], None]) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests under way have ended."""
-    for address in (settings.listen, *([settings.listen_grpc] if settings.server.grpc else [])):
-        _require_free(address)
+    _require_free([settings.listen, settings.listen_grpc][: 2 if settings.server.grpc else 1])
     if settings.record:
         settings.record.expanduser().mkdir(0o700, parents=True, exist_ok=True)
     if settings.workers == 1:
@@ -33,15 +33,16 @@ def serve(settings: Settings, ready: Callable[[], None]) -> None:
         _supervise(settings, ready)
 
 
-def _require_free(address: Address) -> None:
+def _require_free(addresses: list[Address]) -> None:
     """Workers share their ports, so they would not notice another proxy on them."""
-    try:
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        socket.create_server(address, family=family).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on {address}: {os.strerror(abs(error.errno or 0))}"
-        ) from None
+    with ExitStack() as held:
+        for address in addresses:
+            try:
+                family, *_, where = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+                held.enter_context(socket.create_server(where, family=family))
+            except OSError as error:
+                reason = str(error.strerror).partition(" (")[0]
+                raise InputError(f"cannot listen on {address}: {reason}") from None
 
 
 def _supervise(settings: Settings, ready: Callable[[], None]) -> None:
