@@ -1,5 +1,6 @@
 """Qdrant's gRPC API: the calls that may need translating are read, and the rest streamed."""
 
+import re
 import time
 from collections.abc import AsyncIterator
 from functools import cached_property, partial
@@ -38,6 +39,9 @@ _CODES = {
     429: grpc.StatusCode.RESOURCE_EXHAUSTED,
     500: grpc.StatusCode.INTERNAL,
 }
+_NAME, _VALUE = re.compile(r"[-_.0-9a-z]+"), re.compile(r"[ -~]*")
+_MOST_METADATA = 1 << 16
+"""Given much more, Qdrant closes the connection, which every caller shares."""
 _CHANNEL = {
     "grpc.max_receive_message_length": -1,
     "grpc.enable_http_proxy": 0,
@@ -179,9 +183,13 @@ class GrpcFront(grpc.GenericRpcHandler):
 
 def _call(context: Context) -> dict[str, Any]:
     metadata = tuple(pair for pair in context.invocation_metadata() or () if _is_passed_on(pair[0]))
-    for _, value in metadata:  # gRPC takes these in, but will not send them on
-        if isinstance(value, str) and not (value.isascii() and value.isprintable()):
-            raise InputError("gRPC metadata, such as the API key, must be printable ASCII")
+    size = 0
+    for name, value in metadata:  # gRPC takes in what it will not send on
+        size += len(name) + len(value)
+        if not (_NAME.fullmatch(name) and (isinstance(value, bytes) or _VALUE.fullmatch(value))):
+            raise InputError("gRPC metadata must be printable ASCII, with names in lower case")
+    if size > _MOST_METADATA:
+        raise InputError(f"gRPC metadata must be under {_MOST_METADATA >> 10} KiB")
     return {"metadata": metadata, "timeout": context.time_remaining()}
 
 
