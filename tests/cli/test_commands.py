@@ -147,6 +147,7 @@ def test_the_demo_compresses_into_both_stores(cli):
 @pytest.mark.parametrize("target", ["faiss:small", "qdrant:data#small"])
 def test_each_command_ends_with_the_next_one_and_that_works(cli, target):
     words = ["migrate", "few.npy", target, "--k", 40, "--queries", "queries.npy"]
+    assert cli(*words, "--dry-run").out.endswith(shlex.join(["eigentrim", *map(str, words)]) + "\n")
     outcome = cli(*words)
     assert "48 dimensions become 40" in outcome.out
     assert "160 bytes, against 192" in outcome.out

@@ -1,3 +1,4 @@
+import io
 import unicodedata
 import uuid
 
@@ -102,6 +103,12 @@ CLEAN = {
 @pytest.mark.parametrize("name", CLEAN)
 def test_the_shape_of_the_file_does_not_matter(shop, name):
     assert shop.labels(name, CLEAN[name](shop)) == shop.qrels
+
+
+def test_a_merged_cell_names_the_query_of_each_of_its_rows(shop):
+    saved = io.BytesIO()
+    shop.pool("query_id doc_id relevance").set_index(["query_id", "doc_id"]).to_excel(saved)
+    assert shop.labels("merged.xlsx", saved.getvalue()) == shop.qrels
 
 
 def run_of(shop):

@@ -3,6 +3,7 @@ import io
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -68,6 +69,18 @@ def test_matrices_in_text_and_gzipped(shop, tmp_path):
     assert shop.read(tmp_path / "a.txt")[0] == shop.read(tmp_path / "a.npy.gz")[0] == (*range(240),)
     keyed = pd.DataFrame(shop.vectors, shop.ids).to_csv(header=False)
     assert shop.read(shop.save("keyed.csv", keyed))[0] == shop.ids
+
+
+@pytest.mark.parametrize("kind", [Decimal, lambda n: str(n).encode()])
+def test_ids_as_warehouses_export_them(shop, kind):
+    path = shop.save("a.parquet", shop.points.assign(product_id=list(map(kind, shop.ids))))
+    assert shop.read(path)[0] == tuple(map(str, shop.ids))
+
+
+def test_one_repeated_id_does_not_bring_row_numbers(shop):
+    path = shop.save("a.parquet", shop.points.assign(product_id=[shop.ids[1], *shop.ids[1:]]))
+    with pytest.raises(InputError, match=r"duplicate ids.*'product_id'; see --id-column"):
+        open_source(path)
 
 
 def test_the_parents_id_is_not_the_chunks(shop):

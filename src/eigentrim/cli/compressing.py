@@ -1,5 +1,6 @@
 """`plan`, `fit` and `migrate`."""
 
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -163,6 +164,9 @@ def migrate(
             collection = CompressedCollection.migrate(*sides, reconcile=reconcile, **options)
     if dry_run:
         (output.print_json if as_json else output.print_preview)(preview)
+        if not as_json:
+            words = (word for word in sys.argv[1:] if word != "--dry-run")
+            output.print_next("Nothing was written. To migrate", *words)
         return
     with collection:
         info = collection.info()

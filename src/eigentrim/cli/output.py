@@ -124,7 +124,6 @@ def print_preview(preview: "Preview") -> None:
     print(f"Why: {preview.reason}")
     print_sizes(preview.before, preview.after, preview.count)
     print(f"It would take about {max(1, preview.seconds):,.0f} s, before indexing.")
-    print("Nothing was written. To migrate, run the same command without --dry-run.")
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:

@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of shards, with a list column of vectors."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from eigentrim.arrays import Ints, as_floats, block_rows, require_dim
 from eigentrim.errors import InputError
 from eigentrim.readers import vectors
+from eigentrim.readers.roles import id_text
 from eigentrim.readers.shards import partitions, require_one_order
 from eigentrim.readers.tables.arrow import UNNAMED_INDEX, named_ranges, parquet_file, python_values
 from eigentrim.readers.tables.table import Table
@@ -134,11 +136,13 @@ class ParquetFiles:
 
 
 def _as_ids(ids: Any, what: str) -> NDArray[Any]:
-    if ids.null_count or pa.types.is_floating(ids.type) or "binary" in str(ids.type):
-        raise InputError(f"{what} must be integers, text or UUIDs, with no gaps")
-    if pa.types.is_integer(ids.type):
-        return ids.to_numpy()  # type: ignore[no-any-return]
-    return np.array([str(i) for i in ids.to_pylist()], dtype="T")
+    with suppress(InputError):
+        if not ids.null_count and not pa.types.is_floating(ids.type):
+            if pa.types.is_integer(ids.type):
+                return ids.to_numpy()  # type: ignore[no-any-return]
+            spelled = id_text if "binary" in str(ids.type) else str
+            return np.array(list(map(spelled, ids.to_pylist())), dtype="T")
+    raise InputError(f"{what} must be integers, text or UUIDs, with no gaps")
 
 
 def _vector_column(schema: Any, wanted: str | None, path: Path) -> str:

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any
+from uuid import UUID
 
 from eigentrim.errors import InputError, some
 from eigentrim.ids import as_id, as_unsigned, key_of
@@ -40,6 +42,13 @@ _INDEX = re.compile(r"(column1|unnamed\d*|index|indexlevel\d+)?")
 def id_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         cell = int(cell)  # a data frame's integer column turns to floats beside an empty cell
+    elif isinstance(cell, Decimal) and cell.is_finite() and cell == int(cell):
+        cell = int(cell)  # as warehouses export integers
+    elif isinstance(cell, bytes):
+        if (text := cell.decode("latin-1")).isascii() and text.isprintable():
+            cell = text
+        elif len(cell) == 16:
+            cell = str(UUID(bytes=cell))
     return str(as_id(cell))
 
 
@@ -180,6 +189,9 @@ def id_column(table: Table, asked: str | None, needed: bool = False) -> str | No
         return usual[0]
     unique = [name for name, values in columns.items() if values.unique]
     named = [name for name in unique if is_id_name(name)]
+    if not named and not usual:  # a few repeats are a fault in the ids, to be named as one
+        nearly = (n for n, v in columns.items() if v.keys and v.distinct > 0.95 * v.rows)
+        named = list(filter(is_id_name, nearly))
     if named or usual:
         return only(table, named or usual[:1], "the ids", "--id-column NAME")
     keys = [n for n in unique if not columns[n].prose and plain(n) not in TEXT]

@@ -21,6 +21,7 @@ _KINDS = {
     "parquet": rb"PAR1[^\t\n\r -~]",
     "workbook": rb"\xd0\xcf\x11\xe0",
     "zip": rb"PK\x03\x04",
+    "compressed (not gzip)": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
     "HDF5": rb"\x89HDF",
     "pickle": rb"\x80[\x02-\x05]",
     "SQLite": rb"SQLite format 3\0",

@@ -3,8 +3,14 @@
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from eigentrim.errors import InputError, some
 from eigentrim.readers.tables.delimited import Row, from_rows, shape_of
@@ -17,11 +23,7 @@ def from_workbook(path: Path, expected: Expected) -> Iterator[Table]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         sheets = {
-            sheet.name: _rows(
-                book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
-            )
+            sheet.name: _rows(_cells(book, sheet.name))
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
@@ -35,6 +37,20 @@ def from_workbook(path: Path, expected: Expected) -> Iterator[Table]:
     if len(shapes) > 1:
         note(f"{path}: the sheet {best[0]!r}")
     return from_rows(iter(sheets[best[0]]), shapes[best[0]], str(path))
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """A cell that is merged over several rows belongs to each of them."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    cells = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in merged:
+        for row in cells[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = cells[top][left : left + 1]
+    return cells
 
 
 def _rows(values: Sequence[Sequence[object]]) -> list[Row]:
