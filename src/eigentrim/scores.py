@@ -17,7 +17,7 @@ Values = Any
 """A float or an array. The formulas use operators alone, so that one query pays for no numpy."""
 
 _FAR = 1e6
-_BEND = 0.9
+_BENDS = (0.4, 0.9)
 
 
 def is_native(scores: str) -> bool:
@@ -39,6 +39,10 @@ class Calibration(BaseModel):
     """In older transforms: as `span_gain`, but by the length that the tempered matrix gives."""
     span_gain: float | None = Field(default=None, gt=0)
     """If set, a query's `ScoreScale.slope` is this times its length in the kept directions."""
+    tilt: tuple[float, ...] = ()
+    """Its product with a projected query raises that query's slope, and lowers its bend."""
+    bend: float = Field(default=_BENDS[1], gt=0, lt=1)
+    """The native score from which a query's line turns towards 1."""
     error: float = 0.0
     """Mean absolute error of the mapped scores of top-ten hits, on the fitting sample."""
 
@@ -49,6 +53,11 @@ class Calibration(BaseModel):
         ):
             raise ValueError("the calibration's knots must pair up and increase")
         return self
+
+    def tilted(self, gain: Values, tilt: Values) -> tuple[Values, Values]:
+        """The gain and the bend for a query whose product with `self.tilt` is `tilt`."""
+        (least, most), bend = _BENDS, self.bend - 2 * tilt
+        return gain * positive(1 + tilt), least + positive(bend - least) - positive(bend - most)
 
     @cached_property
     def knots(self) -> tuple[tuple[float, ...], ...]:
@@ -78,6 +87,7 @@ class ScoreScale(NamedTuple):
     anchor: Values
     slope: Values
     length: Values
+    bend: Values
 
     def to_original(self, scores: Floats) -> Floats:
         native, original = self.calibration.knots
@@ -95,12 +105,12 @@ class ScoreScale(NamedTuple):
 
     def plain_native(self, scores: Values) -> Values:
         """Native scores as the calibration's argument."""
-        _, metric, unit, anchor, slope, length = self
+        _, metric, unit, anchor, slope, length, bend = self
         if not unit:
             return scores if metric == "euclid" else scores / length
         if metric == "euclid":
             scores = 1 - scores * abs(scores) / 2
-        bent = positive(scores - _BEND) / (1 - _BEND)
+        bent = positive(scores - bend) / (1 - bend)
         return anchor + slope * scores + (1 - anchor - slope) * bent
 
     def plain_original(self, scores: Values) -> Values:
@@ -112,9 +122,9 @@ class ScoreScale(NamedTuple):
     def _native(self, plain: Values) -> Values:
         if not self.unit:
             return plain if self.metric == "euclid" else plain * self.length
-        bend = self.anchor + self.slope * _BEND
-        bent = positive(plain - bend)
-        cosine = (plain - bent - self.anchor) / self.slope + bent * (1 - _BEND) / (1 - bend)
+        knee = self.anchor + self.slope * self.bend
+        bent = positive(plain - knee)
+        cosine = (plain - bent - self.anchor) / self.slope + bent * (1 - self.bend) / (1 - knee)
         return positive(2 - 2 * cosine) ** 0.5 if self.metric == "euclid" else cosine
 
     def _original(self, plain: Values) -> Values:

@@ -66,6 +66,8 @@ class Transform:
                 raise InputError(f"a transform's {name} must be finite, with {len(matrix)} rows")
             frozen.flags.writeable = False
             object.__setattr__(self, name, frozen)
+        if len(self.calibration.tilt) not in (0, matrix.shape[-1]):
+            raise InputError(f"a transform's tilt must have {matrix.shape[-1]} values, or none")
 
     def __repr__(self) -> str:
         return f"Transform({self.method}, {self.input_dim} -> {self.k}, {self.fingerprint})"
@@ -158,12 +160,16 @@ class Transform:
             projected, (size, anchor, reach) = rows[0], (column.item() for column in columns)
         anchor = anchor / size if self.normalise else 0.0
         anchor -= positive(anchor - _TOP_ANCHOR)
-        slope, gain = 1 - anchor, self.calibration.gain
-        if span_gain := self.calibration.span_gain:
+        calibration = self.calibration
+        slope, gain, bend = 1 - anchor, calibration.gain, calibration.bend
+        if span_gain := calibration.span_gain:
             gain = span_gain * self.untempered_length(projected)
+            if calibration.tilt:
+                tilt = projected.dot(self._tilt)
+                gain, bend = calibration.tilted(gain, tilt[:, None] if tilt.ndim else float(tilt))
         if gain is not None:
             slope = slope - positive(slope - gain * reach / size - _LEAST_SLOPE)
-        scale = ScoreScale(self.calibration, self.metric, self.unit_input, anchor, slope, size)
+        scale = ScoreScale(calibration, self.metric, self.unit_input, anchor, slope, size, bend)
         return projected, scale
 
     def untempered_length(self, projected: Floats) -> Values:
@@ -205,7 +211,8 @@ class Transform:
     def point_scale(self) -> ScoreScale:
         """The scale for queries that name a point, and so bring no vector."""
         calibration, anchor = self.point_calibration, self.point_calibration.anchor
-        return ScoreScale(calibration, self.metric, self.unit_input, anchor, 1 - anchor, 1.0)
+        line = anchor, 1 - anchor, 1.0, calibration.bend
+        return ScoreScale(calibration, self.metric, self.unit_input, *line)
 
     def restore(self, stored: Floats) -> Floats:
         """(n, d) stand-ins that `documents` maps back to the (n, k) stored vectors."""
@@ -255,6 +262,10 @@ class Transform:
     def _untempering(self) -> Floats:
         wide = self.matrix.astype(np.float64)
         return np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T.astype(np.float32)
+
+    @cached_property
+    def _tilt(self) -> Floats:
+        return np.array(self.calibration.tilt, np.float32)
 
     @cached_property
     def _preimages(self) -> Preimages:
