@@ -7,6 +7,7 @@ import pytest
 from qdrant_client import QdrantClient, models
 
 from eigentrim import CompressedCollection, EigentrimWarning, LabeledQueries
+from eigentrim.recording import Asked, Recorder
 from tests.support.data import aliases, embeddings, fill, labelled, matching, near, unit
 
 DOCS = embeddings(400)
@@ -99,6 +100,18 @@ def test_a_small_tenant_that_suffers_fails_the_target(server, names, declared):
     assert ["user = 'odd'" in failure for failure in result.failures] == [True]
 
 
+def test_so_does_one_that_the_sample_misses(server, names, monkeypatch):
+    monkeypatch.setattr("eigentrim.migration.tenants._SAMPLE", 8)
+    documents, tenants = with_a_foreign_tenant(3000)
+    source = server.at(names("docs"))
+    fill(server.client(), names("docs"), documents, [{"user": name} for name in tenants])
+    index = models.KeywordIndexParams(type="keyword", is_tenant=True)
+    server.client().create_payload_index(names("docs"), "user", index)
+    strictly(server, names("docs"), max_query_limit=500, search_allow_exact=False)
+    docs = CompressedCollection.migrate(source, server.at(names("small")), k=24, method="pca")
+    assert ["user = 'odd'" in failure for failure in docs.verify(source).failures] == [True]
+
+
 @pytest.mark.parametrize(("k", "ok"), [(24, False), (47, True)])
 def test_so_does_one_in_a_file(tmp_path, k, ok):
     documents, tenants = with_a_foreign_tenant(1500)
@@ -108,9 +121,21 @@ def test_so_does_one_in_a_file(tmp_path, k, ok):
     assert docs.verify(path).ok == ok
 
 
-def test_a_recording_is_measured_request_by_request(qdrant, tmp_path):
-    from eigentrim.recording import Asked, Recorder
+def test_recorded_filters_that_leave_no_choice_pass_nothing(tmp_path):
+    client = QdrantClient(":memory:")
+    fill(client, "docs", DOCS, [{"user": n // 5} for n in range(400)])
+    recorder = Recorder(tmp_path)
+    for n, vector in enumerate(LABELS.vectors):
+        asked = Asked(7, matching("user", n).model_dump(exclude_none=True))
+        recorder.offer("docs", "", lambda query=(vector, asked): query)
+    recorder.close()
+    recorded = LabeledQueries.from_files(tmp_path / "docs")
+    ruined = CompressedCollection.migrate((client, "docs"), (client, "small"), k=2)
+    with pytest.warns(EigentrimWarning, match="too few different answers"):
+        assert not ruined.verify((client, "docs"), queries=recorded).ok
 
+
+def test_a_recording_is_measured_request_by_request(qdrant, tmp_path):
     fill(qdrant.client, qdrant.name("docs"), DOCS)
     options = {"k": 8, "queries": None}
     vectors, recorder = near(DOCS[:30], 0.1), Recorder(tmp_path)

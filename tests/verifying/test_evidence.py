@@ -85,10 +85,46 @@ def test_labels_that_are_dense_or_all_on_one_topic_are_evidence():
 def test_a_few_lucky_labels_do_not_pass_a_ruined_target(ruined):
     asked = near(DOCS, 0.02)
     lucky = [n for n, hits in enumerate(ruined.search(asked, 1)) if hits[0].id == n][:3]
-    result = ruined.verify(
-        DOCS, queries=LabeledQueries(asked[lucky], {n: [n] for n in lucky}, lucky)
-    )
+    labels = LabeledQueries(asked[lucky], {n: [n] for n in lucky}, lucky)
+    with pytest.warns(EigentrimWarning, match="too few different answers"):
+        result = ruined.verify(DOCS, queries=labels)
     assert (result.ok, result.quality.measure) == (False, "agreement")
+
+
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_nor_does_one_lucky_query_however_often_it_is_asked(ruined, repeats):
+    asked = near(DOCS, 0.02)
+    found = [[hit.id for hit in hits] for hits in ruined.search(asked, 10)]
+    tops = np.argsort(-asked @ DOCS.T)[:, :10]
+    best = int(np.argmax([len({*a} & {*b}) for a, b in zip(found, tops, strict=True)]))
+    answered = next(n for n, ids in enumerate(found) if ids[0] == n)
+    labels = {n: [answered] for n in range(repeats)}
+    for queries in (
+        near(np.tile(asked[best], (repeats, 1)), 1e-6),
+        LabeledQueries(near(np.tile(asked[answered], (repeats, 1)), 1e-6), labels),
+    ):
+        with pytest.warns(EigentrimWarning, match="too few different answers"):
+            assert not ruined.verify(DOCS, queries=queries, keep=0.3).ok
+
+
+@pytest.mark.parametrize("asked", [ASKED[:3], np.tile(ASKED[0], (99, 1)), np.zeros((30, 48))])
+@pytest.mark.filterwarnings("ignore:the queries look like")
+def test_a_plan_on_a_few_queries_holds_for_others(asked):
+    made = plan(DOCS, keep=0.75, queries=asked, codec="flat")
+    assert made.k == plan(DOCS, keep=0.75, codec="flat").k
+
+
+def test_one_label_given_many_times_chooses_nothing():
+    labels = LabeledQueries(np.tile(ASKED[0], (99, 1)), {n: [0] for n in range(99)})
+    said = pytest.warns(EigentrimWarning, match="1 different labelled")
+    with said, pytest.raises(InputError, match="cannot be shown"):
+        plan(DOCS, queries=labels, codec="flat")
+
+
+def test_a_failure_on_few_labels_says_that_it_may_be_chance(tmp_path, ruined):
+    fair = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=40)
+    assert "may be chance" in fair.verify(DOCS, queries=labelled(DOCS, 25, 0.45)).failures[0]
+    assert "chance" not in ruined.verify(DOCS, queries=labelled(DOCS, 100)).failures[0]
 
 
 @pytest.mark.parametrize(("jitter", "metric"), [(0, "cosine"), (1e-5, "cosine"), (0, "euclid")])
@@ -107,3 +143,9 @@ def test_copies_of_one_vector_are_not_perfect_agreement(tmp_path, jitter, metric
 def test_a_collection_of_nothing_but_copies_is_still_measured(tmp_path):
     repeated = np.repeat(DOCS[:100], 20, axis=0)
     assert not CompressedCollection.migrate(repeated, f"faiss:{tmp_path}", k=2).verify(repeated).ok
+
+
+def test_a_failure_counts_all_the_points_that_it_does_not_name(tmp_path):
+    docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=8)
+    docs.delete(list(range(1100)))
+    assert docs.verify(DOCS).failures[0].endswith(" and 1,090 more")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from eigentrim import CompressedCollection, EigentrimWarning, LabeledQueries, Transform, fit, plan
-from tests.support.data import embeddings, labelled, near, unit
+from tests.support.data import embeddings, labelled, near
 
 DOCS = embeddings(1200, 96)
 TAUGHT, FRESH = labelled(DOCS, 240, 0.12), labelled(DOCS, 600, 0.12, first=600)
@@ -61,14 +61,19 @@ def test_the_floor_without_labels_is_what_the_plan_promised(tmp_path):
     assert not drifted.ok
 
 
-def test_with_no_plan_the_index_must_deliver_what_the_transform_can(tmp_path, monkeypatch):
-    docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=80, method="pca")
-    assert docs.verify(DOCS).ok
-    search = type(docs._target).search
+@pytest.mark.parametrize("metric", ["cosine", "dot", "euclid"])
+def test_with_no_plan_the_index_must_deliver_what_its_codes_can(tmp_path, metric):
+    documents = DOCS * np.linspace(0.8, 1.2, len(DOCS), dtype=np.float32)[:, None]
+    documents[0] = 0
 
-    def blurred(index, queries, *rest):
-        return search(index, unit(near(queries, 0.09)), *rest)
+    def verified(name, **options):
+        options |= {"k": 64, "metric": metric}
+        docs = CompressedCollection.migrate(documents, f"faiss:{tmp_path}/{name}", **options)
+        return docs.verify(documents)
 
-    monkeypatch.setattr(type(docs._target), "search", blurred)
-    result = docs.verify(DOCS)
-    assert 0.5 < result.quality.kept < result.quality.floor
+    coarse = verified("coarse", codec="ivfpq", m=16, nlist=16)
+    assert coarse.ok
+    assert coarse.quality.reachable == pytest.approx(coarse.quality.kept, abs=0.04)
+    hasty = verified("hasty", codec="ivfpq", m=64, nlist=24, nprobe=1 if metric == "cosine" else 2)
+    assert 0.5 < hasty.quality.kept < hasty.quality.floor
+    assert "its index misses them" in hasty.failures[0]

@@ -28,6 +28,9 @@ class Run:
     ids: Sequence[Sequence[PointId]]
     scores: Sequence[Sequence[float]]
 
+    def first(self, count: int) -> "Run":
+        return Run(self.ids[:count], self.scores[:count])
+
 
 def ndcg(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
     return np.array(

@@ -11,7 +11,7 @@ from eigentrim.arrays import Floats
 from eigentrim.evaluation import metrics
 from eigentrim.evaluation.duplicates import merged
 from eigentrim.evaluation.metrics import Run
-from eigentrim.evaluation.significance import p_value
+from eigentrim.evaluation.significance import Interval, p_value
 from eigentrim.ids import key_of
 from eigentrim.labels import LabeledQueries
 
@@ -48,10 +48,13 @@ class Evaluation(BaseModel):
 
 class Measured(NamedTuple):
     evaluation: Evaluation
+    found: Run
     agreements: Floats
     """Of those queries that had neighbours to lose."""
-    answered: int
-    """The labelled queries that had an answer to lose."""
+    telling: int
+    """How many different answers there were to lose or, without labels, full lists of hits."""
+    at_most: float | None
+    """The top of the range of the share of nDCG@10 that is kept."""
 
 
 def compare(
@@ -76,7 +79,7 @@ def compare(
     if deep:
         at_depth = partial(metrics.recall, depth=metrics.RECALL_DEPTH)
         wanted.append((f"recall@{metrics.RECALL_DEPTH}", at_depth, keys(deep)))
-    measures, answered = {}, 0
+    measures, at_most = {}, None
     for name, measure, rankings in wanted if judged else ():
         ours, *theirs = (
             measure([run[r] for r in judged], list(judged.values()))
@@ -89,20 +92,25 @@ def compare(
             p_value=p_value(ours, theirs[0]) if theirs else None,
         )
         if theirs and name == NDCG:
-            answered = int(np.count_nonzero(theirs[0]))
+            at_most = Interval.of_ratio(ours, theirs[0]).high
     shares: Floats = np.zeros(0)
+    stakes: set[frozenset[str]] = set()
     if baseline:
         kept, sought = (
             [merged(*pair, copies) for pair in zip(run, own, strict=True)]
             for run in (top, baseline)
         )
-        depths = [asked.limit for asked in queries.requests or ()]
+        depths = [a.limit for a in queries.requests or ()] or [metrics.DEPTH] * len(queries)
         shares = metrics.agreement(kept, sought, depths)
         shares = shares[~np.isnan(shares)]
+        if judged:
+            stakes = {frozenset(baseline[r][: metrics.DEPTH]) & {*g} for r, g in judged.items()}
+        else:  # a short list holds all that passed the filter, so any index finds it
+            stakes = {frozenset(s[:n]) for s, n in zip(sought, depths, strict=True) if len(s) >= n}
     evaluation = Evaluation(
         queries=len(queries),
         labelled_queries=len(judged),
         metrics=measures,
         agreement=shares.mean() if len(shares) else None,
     )
-    return Measured(evaluation, shares, answered)
+    return Measured(evaluation, compressed, shares, sum(map(bool, stakes)), at_most)

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from eigentrim.arrays import Floats
 
 FRESH_QUERIES = 300
+FEWEST_QUERIES = 20
+"""Fewer different queries than this may all suit a poor index by luck."""
 _Z95 = 1.96
 
 

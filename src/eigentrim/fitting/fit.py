@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from eigentrim.arrays import unit
-from eigentrim.errors import InputError
+from eigentrim.errors import InputError, warn
 from eigentrim.evaluation.metrics import LEAST_AGREEMENT
-from eigentrim.evaluation.significance import Interval
+from eigentrim.evaluation.significance import FEWEST_QUERIES, Interval
 from eigentrim.executors import Executor, Threads
 from eigentrim.fitting.calibration import calibrated
 from eigentrim.fitting.codec_training import with_codec
@@ -80,6 +80,11 @@ def prepare(
         sample.warn_of_foreign(vectors)
         if labelled:
             workload = gather(sample, queries, progress)
+            if request.keep and (count := len(workload.queries)) < FEWEST_QUERIES:
+                warn(
+                    f"{count} different labelled queries can hardly show that any size keeps "
+                    f"{request.keep:g}; bring more, give --bytes, or leave out --qrels"
+                )
     return Fitter(sample, workload, vectors, request.tail, request.seed)
 
 

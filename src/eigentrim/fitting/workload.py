@@ -13,7 +13,7 @@ from eigentrim.evaluation import metrics
 from eigentrim.evaluation.duplicates import first_copies, merged
 from eigentrim.evaluation.exact import TopK, named
 from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
-from eigentrim.evaluation.significance import Interval
+from eigentrim.evaluation.significance import FEWEST_QUERIES, Interval
 from eigentrim.evaluation.soundness import sound
 from eigentrim.evaluation.stand_ins import enough, stand_ins
 from eigentrim.fitting.sample import Sample, pool_rows
@@ -136,8 +136,9 @@ class Workload:
 
 
 def gather(sample: Sample, given: LabeledQueries | None, progress: Progress) -> Workload:
-    """Documents stand in for queries if there are none, or none that could tell anything."""
-    if given and (workload := _gathered(sample, given, progress)):
+    """Documents stand in for queries if there are none, or too few unlabelled ones."""
+    workload = _gathered(sample, given, progress) if given else None
+    if workload and (workload.labelled or len(workload.queries) >= FEWEST_QUERIES):
         return workload
     workload = None
     for asked in stand_ins(sample.documents, MOST_UNLABELLED):
@@ -183,6 +184,9 @@ def _gathered(sample: Sample, given: LabeledQueries, progress: Progress) -> Work
     telling = [not held.isdisjoint(g) for g in grades] if labelled else (ranked >= 0).any(axis=1)
     if not (kept := np.flatnonzero(telling).tolist()):
         return None
+    unlike = {(ranked[q, : metrics.DEPTH].tobytes(), *grades[q]): q for q in kept}
+    if len(unlike) < FEWEST_QUERIES:  # repeated, a few queries would look like firm evidence
+        kept = sorted(unlike.values())
     return Workload(
         sample,
         [given.texts.get(queries.ids[q], queries.ids[q]) for q in kept],

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from eigentrim.errors import warn
 from eigentrim.evaluation.metrics import LEAST_AGREEMENT, Run
 from eigentrim.evaluation.quality import NDCG, Evaluation, Measured
-from eigentrim.evaluation.significance import FRESH_QUERIES
+from eigentrim.evaluation.significance import FEWEST_QUERIES, FRESH_QUERIES
 from eigentrim.evaluation.soundness import sound
 from eigentrim.evaluation.stand_ins import enough, stand_ins
 from eigentrim.ids import key_of
@@ -26,10 +26,9 @@ _SEARCH_LOSS = 0.02
 """A plan's promise covers the codes. This much more may go in the graph or the probed lists."""
 _FAIR_SHARE = 0.85
 _FEWEST_ANSWERED = 10
-_FEWEST_FRESH = 20
 _DRAWN = (4 * FRESH_QUERIES, 32 * FRESH_QUERIES)
 _FILTERED_SHARE = 0.5
-_FILTERED_QUERIES = 100
+_FEW_QUERIES = 100
 
 
 class Tenant(BaseModel):
@@ -49,6 +48,10 @@ class Quality(BaseModel):
     measure: str
     kept: float
     floor: float
+    at_most: float | None = None
+    """With labels: the most that other queries of their kind are likely to keep."""
+    reachable: float | None = None
+    """With no promise: the agreement of the stored vectors, if the index missed none of them."""
     left_out: int = 0
     """Queries that were given, but that the transform had learned from."""
     filter: str | None = None
@@ -61,7 +64,7 @@ class Quality(BaseModel):
             what = "nDCG@10" if self.measure == NDCG else "top-ten neighbours (agreement)"
             found.append(
                 f"the target keeps {self.kept:.3f} of the source's {what}, "
-                f"under the floor of {self.floor:g} (--keep)"
+                f"under the floor of {self.floor:g} (--keep){self._cause()}"
             )
         # A filter changes which neighbours are sought, so only a collapse counts as a fault.
         expected = _FILTERED_SHARE * min(self.evaluation.agreement or 0, self.floor)
@@ -76,6 +79,20 @@ class Quality(BaseModel):
                 "bytes, or lower --keep"
             )
         return found
+
+    def _cause(self) -> str:
+        judged = self.evaluation.labelled_queries
+        if self.at_most is not None and self.at_most >= self.floor and judged < FRESH_QUERIES:
+            return (
+                f"; over {judged} labelled queries that may be chance, so bring more, or keep "
+                "more dimensions or bytes"
+            )
+        if self.reachable is not None and self.kept < _FAIR_SHARE * self.reachable:
+            return (
+                f"; its stored vectors could keep {self.reachable:.3f}, so its index misses them: "
+                "probe more lists, or choose a finer codec"
+            )
+        return ""
 
 
 def judge(work: Work, queries: LabeledQueries | None, keep: float | None) -> Quality | None:
@@ -94,7 +111,7 @@ def judge(work: Work, queries: LabeledQueries | None, keep: float | None) -> Qua
     if queries is not None and (seen := learned(target.transform, queries)).any():
         fresh = queries.take(np.flatnonzero(~seen).tolist())
     left_out = len(queries or ()) - len(fresh or ())
-    if left_out and fresh is not None and _judged(fresh) < _FEWEST_FRESH:
+    if left_out and fresh is not None and _judged(fresh) < FEWEST_QUERIES:
         fresh = None
     by_labels = bool(queries and queries.qrels)
     if queries and by_labels and not trial.within:
@@ -108,6 +125,18 @@ def judge(work: Work, queries: LabeledQueries | None, keep: float | None) -> Qua
 
 def _judged(queries: LabeledQueries) -> int:
     return sum(not queries.qrels or key_of(query) in queries.qrels for query in queries.ids)
+
+
+def _overruled(thin: Quality | None, second: Quality | None) -> Quality | None:
+    """A pass on `thin` evidence stands unless stored vectors, as queries, fail the target."""
+    if thin and not (second and second.failures()):
+        return thin
+    if thin:
+        warn(
+            "the queries have too few different answers to pass a target, so stored vectors "
+            "stood in for queries as well; bring more, and more varied, queries"
+        )
+    return second
 
 
 class _Trial:
@@ -143,8 +172,9 @@ class _Trial:
             measure=NDCG,
             kept=measured.evaluation.metrics[NDCG].kept,
             floor=QUALITY_FLOOR if keep is None else keep,
+            at_most=measured.at_most,
         )
-        if quality.failures() or (fresh and measured.answered >= _FEWEST_ANSWERED):
+        if quality.failures() or (fresh and measured.telling >= _FEWEST_ANSWERED):
             return quality
         if fresh is None:
             warn(
@@ -152,39 +182,70 @@ class _Trial:
                 "neighbour agreement; to judge by nDCG@10, bring labelled queries that are new"
             )
         second = self.by_agreement(None, None, min(1, quality.floor / QUALITY_FLOOR))
-        return second if fresh is None or (second and second.failures()) else quality
+        return _overruled(quality if fresh else None, second)
 
     def by_agreement(
         self, given: LabeledQueries | None, keep: float | None, leniency: float = 1
     ) -> Quality | None:
-        measured = None
-        for asked in self._candidates(given):
+        """Queries that are very few, or alike, can fail the target but not pass it."""
+        first = None
+        if given is not None:
+            asked = copy(given if self._live else searches.plain(given))
+            asked.qrels = {}
             measured = self._measure(asked, original := self._original(asked))
+            first = self._held(asked, measured, original, keep, leniency)
+            if first and (first.failures() or measured.telling >= FEWEST_QUERIES):
+                return first
+        second = None
+        for asked in self._stand_ins():
+            measured = self._measure(asked, original := self._original(asked))
+            second = self._held(asked, measured, original, keep, leniency)
             if enough(len(measured.agreements), asked):
                 break
-        if measured is None or (kept := measured.evaluation.agreement) is None:
+        return _overruled(first, second)
+
+    def _held(
+        self,
+        asked: LabeledQueries,
+        measured: Measured,
+        original: Run,
+        keep: float | None,
+        leniency: float,
+    ) -> Quality | None:
+        """The agreement, beside its floor."""
+        if (kept := measured.evaluation.agreement) is None:
             return None
-        scannable = not (self.within or asked.requests)  # an exact search has no filters
-        floor = self._promised() if keep is None else keep
-        if floor is None:
-            floor = LEAST_AGREEMENT
-            if kept < _GOOD_AGREEMENT and scannable and not self._target.codec.trained:
-                # Nothing was promised but the transform, so the index must deliver that.
-                ideal = beside(self._source, asked, self._projected(asked), original)
-                floor = max(floor, _FAIR_SHARE * min(ideal.agreements.mean(), _GOOD_AGREEMENT))
+        floor, reachable = self._promised() if keep is None else keep, None
+        if floor is None:  # nothing was promised but the codes, so the index must deliver those
+            reachable = kept if self._closed else kept + self._missed(asked, measured, original)
+            floor = max(LEAST_AGREEMENT, _FAIR_SHARE * reachable)
         floor = round(leniency * floor, 3) if keep is None else keep
-        if kept < floor and self._live and scannable:
+        if kept < floor and self._live and not (self.within or asked.requests):
             # The source's own index misses neighbours too, which is no fault of the target's.
             exact = self._measure(asked, searches.exact(self._source, asked, self._progress))
             if (better := exact.evaluation.agreement or 0) > kept:
                 measured, kept = exact, better
-        return Quality(evaluation=measured.evaluation, measure="agreement", kept=kept, floor=floor)
+        return Quality(
+            evaluation=measured.evaluation,
+            measure="agreement",
+            kept=kept,
+            floor=floor,
+            reachable=reachable,
+        )
+
+    def _missed(self, asked: LabeledQueries, measured: Measured, original: Run) -> float:
+        """The agreement that is lost in the graph, the probes or the choice of candidates."""
+        few = asked.take(list(range(min(len(asked), _FEW_QUERIES))))
+        found, original = measured.found.first(len(few)), original.first(len(few))
+        best = searches.reranked(self._target, few, found, original)
+        shares = beside(self._source, few, best, original).agreements
+        return float(np.mean(shares - measured.agreements[: len(shares)])) if len(shares) else 0
 
     def filtered(self) -> dict[str, object]:
         group = self.within or self._census.rarest()
         if not (group and self._live and self._asked):
             return {}
-        few = LabeledQueries(self._asked.vectors[:_FILTERED_QUERIES])
+        few = LabeledQueries(self._asked.vectors[:_FEW_QUERIES])
         original = searches.live(self._live, few, group.where)
         measured = measure(self._target, self._source, few, original, group.where)
         return {"filter": str(group), "filtered_agreement": measured.evaluation.agreement}
@@ -211,12 +272,8 @@ class _Trial:
         promised = self._target.transform.fit.promised_agreement
         return None if promised is None else promised - _SEARCH_LOSS
 
-    def _candidates(self, given: LabeledQueries | None) -> Iterator[LabeledQueries]:
+    def _stand_ins(self) -> Iterator[LabeledQueries]:
         """Queries to try in turn, until some have neighbours other than their own copies."""
-        if given is not None:
-            unlabelled = copy(given if self._live else searches.plain(given))
-            unlabelled.qrels = {}
-            yield unlabelled
         for size in _DRAWN:
             blocks = [batch.vectors for batch in sample_all(self._source, size)]
             if not blocks:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from eigentrim.arrays import Floats, finite_lengths
 from eigentrim.errors import warn
-from eigentrim.evaluation.exact import TopK
+from eigentrim.evaluation.exact import TopK, all_scores
 from eigentrim.evaluation.metrics import DEPTH, Run
 from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
-from eigentrim.ids import PointId
+from eigentrim.ids import PointId, key_of
 from eigentrim.labels import LabeledQueries
 from eigentrim.progress import Progress, silent
 from eigentrim.recording import Asked
@@ -20,6 +22,7 @@ from eigentrim.stores.protocols.sources import Searchable, Source, scan_all
 from eigentrim.transform import Transform
 
 _AT_ONCE = 256
+_POINTS_AT_ONCE = 256
 
 
 class Asker(NamedTuple):
@@ -100,6 +103,27 @@ def projected(
     """What exact search of the compressed vectors finds, with no codes and no index."""
     top = TopK(transform.queries(queries.vectors), HEAD, transform.stored_metric)
     return _scanned(source, top, transform.documents, progress)
+
+
+def reranked(target: Target, queries: LabeledQueries, *runs: Run) -> Run:
+    """The hits of all these runs, in the order that the target's stored vectors give them.
+
+    An index that missed nothing would have found the first of them.
+    """
+    transform, stored = target.transform, dict[str, Floats]()
+    wanted = list({key_of(i): i for run in runs for hits in run.ids for i in hits}.values())
+    for at in range(0, len(wanted), _POINTS_AT_ONCE):
+        batch = target.retrieve(wanted[at : at + _POINTS_AT_ONCE]).with_vectors()
+        stored.update(zip(map(key_of, batch.ids), transform.documents(batch.vectors), strict=True))
+    ids, scores, metric = [], [], transform.stored_metric
+    for row, query in enumerate(transform.queries(queries.vectors)):
+        held = {key: i for run in runs for i in run.ids[row] if (key := key_of(i)) in stored}
+        hits, rows = list(held.values()), np.array([stored[key] for key in held])
+        values = all_scores(query[None], rows, metric)[0] if hits else np.zeros(0)
+        order = np.argsort(values if metric == "euclid" else -values, kind="stable")
+        ids.append([hits[at] for at in order])
+        scores.append(values[order].tolist())
+    return Run(ids, scores)
 
 
 def run_of(top: TopK) -> Run:

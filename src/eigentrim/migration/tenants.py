@@ -9,7 +9,7 @@ import numpy as np
 
 from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.evaluation.exact import TopK
-from eigentrim.evaluation.metrics import Run
+from eigentrim.evaluation.metrics import DEPTH, Run
 from eigentrim.evaluation.self_matches import HEAD
 from eigentrim.evaluation.stand_ins import stand_ins
 from eigentrim.labels import LabeledQueries
@@ -24,6 +24,9 @@ _SAMPLE = 2048
 _LONGEST_VALUE = 256
 _MOST_TENANTS = 24
 _MOST_SUSPECTS = 6
+_MOST_LISTED = 10_000
+_MOST_VISITED = 200
+_VISIT = 12
 _FEWEST_MEMBERS = 5
 _QUERIES = 64
 _CODE_NOISE = 0.05
@@ -58,7 +61,7 @@ class Census:
                     if self._live is None or self._live.can_filter(*group):
                         self._rows[group].append(row)
             count += len(batch)
-        self._vectors = np.concatenate(blocks)
+        self._vectors, self._sampled = np.concatenate(blocks), count
 
     def largest(self) -> Group | None:
         return max(self._rows, key=self._size, default=None)
@@ -92,6 +95,7 @@ class Census:
     def _suspects(self) -> list[Group]:
         """Tenants, and any other group that the transform suits less than the whole."""
         fields = self._live.tenant_fields if self._live else ()
+        self._visit_small_tenants()
         tenants = [group for group in self._rows if group.field in fields]
         others = [
             group
@@ -101,6 +105,25 @@ class Census:
             and self._blur(self._rows[group]) > max(_SUSPICIOUS, 1.5 / self._size(group) ** 0.5)
         ]
         return [*self._likeliest(tenants, _MOST_TENANTS), *self._likeliest(others, _MOST_SUSPECTS)]
+
+    def _visit_small_tenants(self) -> None:
+        """Add a few points of each that the sample shows too little of, the largest first."""
+        if (live := self._live) is None or self._sampled >= live.count:
+            return
+        sizes = {
+            group: size
+            for field in live.tenant_fields
+            for value, size in live.tenants(field, _MOST_LISTED).items()
+            if size > DEPTH + 1  # any index finds all of a smaller one
+            and len(self._rows.get(group := Group(field, value), ())) < _FEWEST_MEMBERS
+            and live.can_filter(*group)
+        }
+        blocks, count = [self._vectors], len(self._vectors)
+        for group in sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_VISITED]:
+            if len(members := live.members(group.where, _VISIT)):
+                blocks.append(members.astype(np.float32))
+                self._rows[group] = list(range(count, count := count + len(members)))
+        self._vectors = np.concatenate(blocks)
 
     def _likeliest(self, groups: Sequence[Group], most: int) -> list[Group]:
         return sorted(groups, key=lambda g: -self._blur(self._rows[g]) * self._size(g) ** 0.5)[
@@ -126,9 +149,9 @@ class Census:
         """The centred sample, the part of it that the transform keeps, and their variances."""
         transform = self._target.transform
         rows = unit(self._vectors) if transform.unit_input else self._vectors
-        centred = rows - rows.mean(axis=0)
+        centred, fair = rows - rows[: self._sampled].mean(axis=0), slice(self._sampled)
         kept = centred @ np.linalg.qr(transform.matrix)[0]
-        return centred, kept, float(centred.var(axis=0).sum()), float(kept.var(axis=0).sum())
+        return centred, kept, float(centred[fair].var(0).sum()), float(kept[fair].var(0).sum())
 
     def _stand_ins(self, group: Group) -> Iterator[LabeledQueries]:
         rows = self._vectors[self._rows[group]]

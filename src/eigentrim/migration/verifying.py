@@ -11,6 +11,7 @@ from eigentrim.migration.judging import Quality, judge
 from eigentrim.migration.pair import Pair, Work
 from eigentrim.stores.batch import Difference
 
+_NAMED = 10
 _KINDS = {
     "missing": "missing from the target",
     "extra": "extra in the target",
@@ -67,8 +68,10 @@ def verify(work: Work, queries: LabeledQueries | None, keep: float | None) -> Ve
 
 
 def describe(comparison: Comparison) -> list[str]:
-    return [
-        f"{count:,} {'point' if count == 1 else 'points'} {_KINDS[kind]}: "
-        + some([difference.id for difference in comparison.listed if difference.kind == kind], 10)
-        for kind, count in sorted(comparison.counts.items())
-    ]
+    found = []
+    for kind, count in sorted(comparison.counts.items()):
+        named = [d.id for d in comparison.listed if d.kind == kind][:_NAMED]
+        more = f" and {count - len(named):,} more" if count > len(named) else ""
+        ids = f": {some(named, _NAMED)}{more}" if named else ""
+        found.append(f"{count:,} {'point' if count == 1 else 'points'} {_KINDS[kind]}{ids}")
+    return found

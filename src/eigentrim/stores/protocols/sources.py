@@ -74,6 +74,9 @@ class Searchable(Source, Protocol):
     @property
     def tenant_fields(self) -> Sequence[str]: ...
 
+    def tenants(self, field: str, most: int) -> dict[str | int, int]:
+        """The commonest values of one of `tenant_fields`, and about how many points have each."""
+
     def can_filter(self, field: str, value: str | int) -> bool: ...
 
     def nearest(self, queries: Floats, asked: Asked) -> list[list[Hit]]:

@@ -159,6 +159,14 @@ class QdrantSource:
     def tenant_fields(self) -> Sequence[str]:
         return rules.tenant_fields(self.info)
 
+    def tenants(self, field: str, most: int) -> dict[str | int, int]:
+        facet, limit = self.connection.client.facet, min(most, self.most_hits or most)
+        try:
+            found = self.connection.call(facet, self.points.name, field, limit=limit)
+        except NotFound:  # Qdrant 1.11 has tenants, but cannot list them
+            return {}
+        return {hit.value: hit.count for hit in found.hits}
+
     def can_filter(self, field: str, value: str | int) -> bool:
         return rules.can_filter(self.info, self.params, field, value)
 
