@@ -184,6 +184,7 @@ def test_values_match_by_qdrants_rules(few, where, expected):
         (on("a"), "needs a match"),
         ({"must": [{"slice": {"total": 2, "index": 0}}]}, "does not take 'slice'"),
         ({"must": [{"has_id": 3}]}, "list of ids"),
+        ({"must": [{"has_id": None}]}, "has_id needs a value"),
     ],
 )
 def test_what_it_cannot_answer_is_refused(few, where, message):

@@ -82,6 +82,8 @@ class Compiler:
         alone = ("is_empty", "is_null", "has_id", "has_vector", "nested")
         found = members(given, "a condition", ("key", *alone, *_CLAUSES))
         if found.keys() <= set(_CLAUSES):
+            if unset := sorted(given.keys() - set(_CLAUSES)):  # it would let every point pass
+                raise InputError(f"a condition's {unset[0]} needs a value, not null")
             return self.filter(found, around)
         if len(found) > 1:
             raise InputError(f"{' and '.join(found)} must be separate conditions")
