@@ -164,6 +164,11 @@ class CompressedCollection:
         """Make a FAISS collection's changes durable. Qdrant's already are."""
         self._target.save()
 
+    def acquire(self) -> None:
+        """Become a FAISS folder's writer now, so that what is read next cannot go out of date."""
+        if self._folder is not None:
+            self._folder.acquire()
+
     def release(self) -> None:
         """Save, and let other writers at a FAISS folder until this one writes again."""
         if self._folder is not None:

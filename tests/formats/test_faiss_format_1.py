@@ -60,6 +60,12 @@ def test_reading_writes_nothing(used):
     assert (sorted(used.iterdir()), contents(used)) == before
 
 
+def test_a_temporary_folder_that_cannot_be_written_is_named_as_the_cause(used, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(used / "absent"))
+    with pytest.raises(StoreError, match="set TMPDIR"):
+        CompressedCollection.open(f"faiss:{used}")
+
+
 def test_a_save_upgrades_it_in_one_step_and_keeps_every_label(used, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from haystack import Document, Pipeline
+from haystack import DeserializationError, Document, Pipeline
 from haystack.dataclasses import SparseEmbedding
+from haystack.utils import deserialize_callable
 from haystack_integrations.components.retrievers.qdrant import (
     QdrantEmbeddingRetriever,
     QdrantHybridRetriever,
@@ -77,3 +78,9 @@ def test_a_pipeline_with_the_subclass_is_saved_and_loaded():
     pipeline.add_component("find", QdrantEmbeddingRetriever(store))
     pipeline.add_component("stock", QdrantEmbeddingRetriever(QdrantDocumentStore(":memory:")))
     assert Pipeline.loads(pipeline.dumps()).to_dict() == pipeline.to_dict()
+
+
+@pytest.mark.parametrize("module", ["haystack", "haystack_faiss", "haystack_loading"])
+def test_a_saved_pipeline_cannot_widen_what_haystack_loads(module):
+    with pytest.raises(DeserializationError):
+        deserialize_callable(f"eigentrim.integrations.{module}.allow_loading")

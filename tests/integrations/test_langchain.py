@@ -1,4 +1,5 @@
 import uuid
+from datetime import date
 
 import numpy as np
 import pytest
@@ -113,6 +114,14 @@ def test_the_faiss_store_takes_langchains_filters_and_thresholds(tmp_path):
     assert found(score_threshold=0.99) == [7]
     with pytest.raises(InputError, match="no filter operator"):
         found(filter={"n": {"$like": 1}})
+
+
+def test_a_date_or_a_uuid_in_metadata_is_found_by_its_own_value(tmp_path):
+    metadatas = [{"day": date(2020, 1, n), "key": uuid.UUID(int=n)} for n in (1, 2)]
+    store = CompressedVectorStore(f"faiss:{tmp_path}", Dense(), k=8)
+    store.add_texts(["a", "b"], metadatas)
+    for where in (metadatas[1], {"day": {"$gt": date(2020, 1, 1)}}, {"key": [uuid.UUID(int=2)]}):
+        assert [d.page_content for d in store.similarity_search("a", filter=where)] == ["b"]
 
 
 VALUES = [None, True, False, 0, 1, 1.0, 2.5, 2**60, "", "a", "b", ["a"], [1], [], {"x": 1}]

@@ -1,28 +1,33 @@
 """The collection behind a framework's store. Several stores may share one FAISS folder."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any
-
-import numpy as np
+from contextlib import closing, contextmanager, suppress
+from typing import Any, TypeVar
 
 from eigentrim.collection import CompressedCollection
-from eigentrim.errors import InputError
+from eigentrim.errors import CheckFailed, InputError, StoreError, some
 from eigentrim.ids import PointId
+from eigentrim.integrations import making
 from eigentrim.integrations.conditions import Condition
+from eigentrim.migration.options import MigrateOptions
 from eigentrim.stores.batch import unpacked
 from eigentrim.stores.locations import open_destination
 from eigentrim.stores.protocols.searching import Hit
 
 Payload = dict[str, Any]
+T = TypeVar("T")
 
 _AT_ONCE = 2048
+_WAIT_SECONDS, _POLL_SECONDS = 30, 0.003
 
 
 class Backing:
     def __init__(self, given: Any, autosave: bool, options: dict[str, Any]) -> None:
-        """With the `options` of `migrate`, a missing collection is fitted on the first write."""
+        """With the `options` of `migrate`, a missing collection is made by the first write."""
+        if unknown := sorted(options.keys() - MigrateOptions.__optional_keys__):
+            raise InputError(f"neither this store nor migrate has the option {some(unknown)}")
         self.autosave, self._options, self._writing = autosave, options, threading.RLock()
         self._opened = given if isinstance(given, CompressedCollection) else None
         self._target = given
@@ -31,9 +36,9 @@ class Backing:
 
     def current(self) -> CompressedCollection | None:
         """With what others have saved. None until the first write has made it."""
-        if self._opened is not None:
-            self._opened.refresh()
-            return self._opened
+        if (opened := self._opened) is not None:
+            opened.refresh()
+            return opened
         with self._writing:
             with closing(open_destination(self._target)) as destination:
                 exists = destination.open() is not None
@@ -49,22 +54,39 @@ class Backing:
 
     @contextmanager
     def changing(self) -> Iterator[CompressedCollection]:
-        with self._writing:
+        """No other writer comes between what is read and what is written in here."""
+        with self._writing, self._recovering():
             collection = self.collection
+            _patiently(collection.acquire)
             try:
                 yield collection
             finally:
                 if self.autosave:
                     collection.release()
+            with suppress(CheckFailed):  # another writer has come in, and sees to it
+                making.compress_if_due(collection, self._target, self._options)
 
-    def make_from(self, ids: Sequence[PointId], vectors: Any) -> None:
-        """Unless it exists. The points are left for the caller to write, with their payloads."""
+    @contextmanager
+    def _recovering(self) -> Iterator[None]:
+        """A failed write ends a handle. If nothing else was unsaved, the next call opens anew."""
+        try:
+            yield
+        except StoreError:
+            if self.autosave and making.folder_of(self._target):
+                self._opened = None
+            raise
+
+    def make_from(self, ids: Sequence[PointId], vectors: Any) -> bool:
+        """Unless it exists. Says if these points are now in it, still without their payloads."""
         with self._writing:
-            if self.current() is None and len(ids):
-                made = CompressedCollection.migrate(
-                    np.asarray(vectors, np.float32), self._target, ids=ids, **self._options
-                )
-                self._opened = made
+            if self.current() is not None or not len(ids):
+                return False
+            return _patiently(lambda: making.make(self._target, ids, vectors, self._options))
+
+    def upsert(self, ids: Sequence[PointId], vectors: Any, payloads: Sequence[Payload]) -> None:
+        self.make_from(ids, vectors)
+        with self.changing() as collection:
+            collection.upsert(ids, vectors, payloads)
 
     def delete(self, where: Any) -> int:
         if self.current() is None:
@@ -102,3 +124,13 @@ class Backing:
     def save(self) -> None:
         if self._opened is not None:
             self._opened.release()
+
+
+def _patiently(write: Callable[[], T]) -> T:
+    """Stores that save each change hold a folder only for moments."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(CheckFailed):
+            return write()
+        time.sleep(_POLL_SECONDS)
+    return write()

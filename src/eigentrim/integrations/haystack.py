@@ -13,8 +13,8 @@ from haystack_integrations.document_stores.qdrant import QdrantDocumentStore  # 
 from eigentrim.integrations.haystack_faiss import (  # noqa: E402
     CompressedDocumentStore,
     CompressedEmbeddingRetriever,
-    allow_loading,
 )
+from eigentrim.integrations.haystack_loading import allow_loading  # noqa: E402
 
 __all__ = [
     "CompressedDocumentStore",

@@ -10,12 +10,13 @@ from eigentrim.collection import CompressedCollection
 from eigentrim.errors import InputError, UntranslatableError, require_extra, some
 from eigentrim.ids import PointId, key_of
 from eigentrim.integrations.backing import Backing
+from eigentrim.integrations.making import plain
 from eigentrim.readers.saved.haystack import qdrant_point
+from eigentrim.stores.batch import as_json_values
 
 require_extra("haystack", "haystack")
 
 from haystack import Document, component, default_from_dict, default_to_dict  # noqa: E402
-from haystack.core import serialization  # noqa: E402
 from haystack.document_stores.errors import DuplicateDocumentError  # noqa: E402
 from haystack.document_stores.types import (  # noqa: E402
     DuplicatePolicy,
@@ -25,17 +26,9 @@ from haystack.document_stores.types import (  # noqa: E402
 from haystack.utils.filters import document_matches_filter  # noqa: E402
 
 from eigentrim.integrations.haystack_filters import translated  # noqa: E402
+from eigentrim.integrations.haystack_loading import allow_loading  # noqa: E402
 
 Filters = dict[str, Any] | None
-
-
-def allow_loading(module: str) -> None:
-    """Haystack 3 loads a pipeline's classes only from modules that it has been told of."""
-    if allow := getattr(serialization, "allow_deserialization_module", None):
-        allow(module)
-
-
-allow_loading(__name__)
 
 
 class CompressedDocumentStore:
@@ -59,8 +52,7 @@ class CompressedDocumentStore:
         if not isinstance(self._arguments["collection"], str):
             raise InputError('to save a pipeline, give its store a location, such as "faiss:docs"')
         # Queries and transforms are of no more use once the collection exists.
-        plain = {n: v for n, v in self._arguments.items() if isinstance(v, str | int | float)}
-        return default_to_dict(self, **plain)
+        return default_to_dict(self, **plain(self._arguments))
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
@@ -92,18 +84,18 @@ class CompressedDocumentStore:
         if len(chosen) < len(documents) and not (skip or overwrite):
             raise DuplicateDocumentError("some of the documents have the same id")
         embedded = {i: d.embedding for i, d in chosen.items() if d.embedding is not None}
-        new = self._backing.current() is None
-        self._backing.make_from(list(embedded), list(embedded.values()))
+        filled = self._backing.make_from(list(embedded), list(embedded.values()))
         with self._backing.changing() as collection:
-            held = {} if new else self._points_of(chosen)
+            held = {} if filled else self._points_of(chosen)
             if held and not (skip or overwrite):
                 raise DuplicateDocumentError(f"these documents exist already: {some(held)}")
             written = {held.get(i, i): d for i, d in chosen.items() if not (skip and i in held)}
             full = {i: d for i, d in written.items() if d.embedding is not None}
             bare = {i: d for i, d in written.items() if d.embedding is None}
             vectors = [document.embedding for document in full.values()]
+            checked = [as_json_values(_payload(d), i) for i, d in bare.items()]  # all, or none
             collection.upsert(full, vectors, list(map(_payload, full.values())))
-            collection.set_payloads(bare, list(map(_payload, bare.values())), keep_vectors=False)
+            collection.set_payloads(bare, checked, keep_vectors=False)
         return len(documents) if overwrite else len(written)
 
     def delete_documents(self, document_ids: list[str]) -> None:
@@ -230,3 +222,6 @@ def _score(score: float, metric: str, scaled: bool) -> float:
     if not scaled:
         return score
     return (1 + (score if metric == "cosine" else math.tanh(score / 200))) / 2
+
+
+allow_loading(__name__)

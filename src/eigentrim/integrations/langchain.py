@@ -9,7 +9,7 @@ import numpy as np
 from eigentrim.collection import CompressedCollection
 from eigentrim.errors import InputError, require_extra
 from eigentrim.integrations.backing import Backing
-from eigentrim.integrations.metadata import METADATA, Where, narrowing, passes
+from eigentrim.integrations.metadata import METADATA, Where, as_stored, narrowing, passes
 from eigentrim.stores.batch import unpacked
 
 require_extra("langchain_core", "langchain")
@@ -23,7 +23,9 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa
 class CompressedVectorStore(VectorStore):
     """A payload holds the text under `content_key`, and the metadata beside it or in `metadata`.
 
-    Every change is saved at once, unless `autosave` is off; then call `collection.save()`.
+    `options` are those of `CompressedCollection.migrate`, for a collection that the first write
+    is to make. Every change is saved at once, unless `autosave` is off; then call
+    `collection.save()`.
     """
 
     def __init__(
@@ -33,8 +35,9 @@ class CompressedVectorStore(VectorStore):
         *,
         content_key: str = "page_content",
         autosave: bool = True,
+        **options: Any,
     ) -> None:
-        self._backing = Backing(collection, autosave, {})
+        self._backing = Backing(collection, autosave, options)
         self._embedding, self._content_key = embedding, content_key
 
     @property
@@ -56,13 +59,14 @@ class CompressedVectorStore(VectorStore):
         **kwargs: Any,
     ) -> Self:
         """Takes `target=` and the options of `CompressedCollection.migrate`, such as `k=`."""
-        if "target" not in kwargs:
-            raise InputError('say where the collection goes, as in target="faiss:docs"')
-        if metadatas and len(metadatas) != len(texts):
-            raise InputError(f"there are {len(metadatas):,} metadatas for {len(texts):,} texts")
-        vectors, names = embedding.embed_documents(texts), _named(ids, len(texts))
-        store = cls(CompressedCollection.migrate(vectors, ids=names, **kwargs), embedding)
-        store._upsert(names, vectors, texts, metadatas)
+        if "target" not in kwargs or len(kwargs) == 1:
+            raise InputError(
+                'say where the collection goes, and its size, as in target="faiss:docs", bytes=32'
+            )
+        store = cls(target := kwargs.pop("target"), embedding, **kwargs)
+        if store._backing.current():
+            raise InputError(f"{target} holds documents already; open it, and call add_texts")
+        store.add_texts(texts, metadatas, ids=ids)
         return store
 
     def add_texts(
@@ -74,26 +78,28 @@ class CompressedVectorStore(VectorStore):
         **kwargs: Any,
     ) -> list[str]:
         listed = list(texts)
-        names = _named(ids, len(listed))
-        self._upsert(names, self._embedding.embed_documents(listed), listed, metadatas)
+        for name, given in (("metadatas", metadatas), ("ids", ids)):
+            if given and len(given) != len(listed):
+                raise InputError(f"there are {len(given):,} {name} for {len(listed):,} texts")
+        if names := _named(ids, len(listed)):
+            vectors = self._embedding.embed_documents(listed)
+            pairs = zip(listed, metadatas or [{}] * len(listed), strict=True)
+            payloads = [{self._content_key: text, METADATA: held} for text, held in pairs]
+            self._backing.upsert(names, vectors, payloads)
         return names
-
-    def _upsert(
-        self, ids: list[str], vectors: Any, texts: list[str], metadatas: list[dict[str, Any]] | None
-    ) -> None:
-        pairs = zip(texts, metadatas or [{}] * len(texts), strict=True)
-        with self._backing.changing() as collection:
-            collection.upsert(ids, vectors, [{self._content_key: t, METADATA: m} for t, m in pairs])
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
         if ids is None:
             raise InputError("give the ids to delete")
-        with self._backing.changing() as collection:
-            collection.delete(ids)
+        if self._backing.current() is not None:
+            with self._backing.changing() as collection:
+                collection.delete(ids)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        found = self.collection.retrieve(ids)
+        if (collection := self._backing.current()) is None:
+            return []
+        found = collection.retrieve(ids)
         return [self._document(i, unpacked(found.payload(row))) for row, i in enumerate(found.ids)]
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
@@ -131,6 +137,8 @@ class CompressedVectorStore(VectorStore):
         **kwargs: Any,
     ) -> list[Document]:
         found = {d.id: d for d, _ in self._search(embedding, fetch_k, kwargs)}
+        if not found:
+            return []
         held, transform = self.collection.retrieve(found, vectors=True), self.collection.transform
         compressed = list(transform.documents(held.vectors))
         chosen = maximal_marginal_relevance(
@@ -139,7 +147,9 @@ class CompressedVectorStore(VectorStore):
         return [found[str(held.ids[row])] for row in chosen]
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
-        transform = self.collection.transform
+        if (collection := self._backing.current()) is None:
+            return float  # there is nothing to score yet
+        transform = collection.transform
         if transform.metric == "euclid":
             return self._euclidean_relevance_score_fn
         if transform.unit_input:  # as LangChain's Qdrant store does
@@ -153,8 +163,8 @@ class CompressedVectorStore(VectorStore):
         if _is_qdrants(where):
             found = self._nearest(vector, k, where)
         else:
-            found = self._nearest_passing(vector, k, where)
-        if bar is None:
+            found = self._nearest_passing(vector, k, where if callable(where) else as_stored(where))
+        if bar is None or not found:
             return found
         sign = -1 if self.collection.transform.metric == "euclid" else 1
         return [(document, score) for document, score in found if sign * score >= sign * bar]

@@ -68,9 +68,7 @@ class CompressedVectorStore(BasePydanticVectorStore):
         if last := {node.node_id: node for node in nodes}:
             vectors = [node.get_embedding() for node in last.values()]
             payloads = [node_to_metadata_dict(node) for node in last.values()]
-            self._backing.make_from(list(last), vectors)
-            with self._backing.changing() as collection:
-                collection.upsert(last, vectors, payloads)
+            self._backing.upsert(list(last), vectors, payloads)
         return [node.node_id for node in nodes]
 
     def delete(self, ref_doc_id: str, **delete_kwargs: Any) -> None:

@@ -17,6 +17,7 @@ from eigentrim.integrations.conditions import (
     none_of,
     one_of,
 )
+from eigentrim.stores.batch import as_json_values
 
 METADATA = "metadata"
 
@@ -60,6 +61,17 @@ def _comparisons(key: str, wanted: Any) -> dict[str, Any]:
         if name not in _COMPARISONS:
             raise InputError(f"no filter operator {name!r}; there are {', '.join(_COMPARISONS)}")
     return dict(wanted)
+
+
+def as_stored(value: Any) -> Any:
+    """A filter, or a part of one. Metadata is kept as JSON, where a date or a UUID is text."""
+    if isinstance(value, dict):
+        return {name: as_stored(part) for name, part in value.items()}
+    if isinstance(value, list | tuple | set):
+        return type(value)(map(as_stored, value))
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return as_json_values({"value": value}, "a filter")["value"]
 
 
 def narrowing(where: dict[str, Any]) -> Condition:

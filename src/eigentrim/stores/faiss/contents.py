@@ -4,7 +4,6 @@ The index file goes with the table's first frame. A small save appends a frame w
 both files are written anew only when many changes have gathered.
 """
 
-import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -47,9 +46,8 @@ class Contents:
         self._table = logs[manifest.table] if manifest.table else None
         later: list[Frame] = []
         if self._table is None:
-            self.records = Records(Log.new(None) if manifest.records else Log(io.BytesIO(), None))
             paths = [folder.path / file.name for file in manifest.records]
-            self._labelling = format1.read(paths, self.records)
+            self.records, self._labelling = format1.read(paths)
         else:
             first, *later = frames(self._table.view)
             self.records = Records(logs[manifest.records[0]])

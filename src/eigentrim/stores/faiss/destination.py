@@ -1,6 +1,7 @@
 """Finding, vetting and creating a FAISS folder."""
 
 from pathlib import Path
+from typing import Any
 
 from eigentrim.errors import InputError, some, warn
 from eigentrim.stores.codecs import Codec, Codecs, Coder
@@ -39,24 +40,34 @@ class FaissDestination:
     ) -> FaissTarget:
         if not isinstance(coder, FaissCoder):
             raise TypeError("a FAISS folder needs a coder that FAISS trained")
-        folder = self._folder
-        folder.lock()
-        try:
-            if (manifest := folder.manifest()) is None:
-                saved, index = folder.new("transform", "json"), folder.new("index", "faiss")
-                saved.write(transform.to_json().encode())
-                Engine.new(coder, transform).write(index.write, None)
-                manifest = Manifest(
-                    transform=folder.finished(saved),
-                    index=folder.finished(index),
-                    codec=coder.codec,
-                    geometry=coder.geometry,
-                    state=state,
-                )
-                folder.publish(manifest, None)
-        finally:
-            folder.unlock()
-        return FaissTarget(folder, manifest)
+        return FaissTarget(self._folder, begun(self._folder, transform, coder, state))
 
     def close(self) -> None:
         """A target holds whatever is open."""
+
+
+def begun(
+    folder: Folder,
+    transform: Transform,
+    coder: FaissCoder,
+    state: State,
+    pending: dict[str, Any] | None = None,
+) -> Manifest:
+    """That of a new, empty collection, or of the one that another process has just made."""
+    with folder.writing():
+        folder.lock()
+        if (manifest := folder.manifest()) is None:
+            saved, index = folder.new("transform", "json"), folder.new("index", "faiss")
+            saved.write(transform.to_json().encode())
+            Engine.new(coder, transform).write(index.write, None)
+            manifest = Manifest(
+                transform=folder.finished(saved),
+                index=folder.finished(index),
+                codec=coder.codec,
+                geometry=coder.geometry,
+                state=state,
+                pending=pending,
+            )
+            folder.publish(manifest, None)
+        folder.unlock()
+    return manifest

@@ -1,5 +1,6 @@
 """A complete index file, for when the saved one lacks changes. It needs no lock."""
 
+import hashlib
 import tempfile
 import uuid
 from contextlib import suppress
@@ -12,8 +13,8 @@ from eigentrim.stores.faiss.contents import Contents
 
 def export(contents: Contents, folder: Path) -> Path:
     """The next writer or export removes it. If the folder is read-only, it goes elsewhere."""
-    table = contents.manifest.table
-    state = uuid.uuid4().hex if contents.unsaved or table is None else table.sha256
+    saved = "".join(file.sha256 for file in contents.manifest.files)
+    state = uuid.uuid4().hex if contents.unsaved else hashlib.sha256(saved.encode()).hexdigest()
     path = folder / f"export-{state[:12]}.faiss"
     if path.exists():
         return path

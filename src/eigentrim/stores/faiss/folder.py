@@ -3,7 +3,8 @@
 import os
 import re
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from eigentrim.disk import flush, replace_text
-from eigentrim.errors import CheckFailed, InputError
+from eigentrim.errors import CheckFailed, EigentrimError, InputError, StoreError
 from eigentrim.stores.codecs import Codec
 from eigentrim.stores.faiss.coder import Geometry
 from eigentrim.stores.faiss.labelling import Labelling
@@ -51,6 +52,8 @@ class Manifest(BaseModel):
     geometry: Geometry
     labelling: Labelling = Labelling()
     state: State
+    pending: dict[str, str | int | float] | None = None
+    """While it holds too few vectors to fit on: the options that are to compress it."""
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -66,13 +69,16 @@ class Folder:
     def manifest(self) -> Manifest | None:
         """None if there is nothing here, or only what a run left before its first save."""
         file = self._manifest
-        if file.is_file() and file.stat().st_size < _MAX_MANIFEST_BYTES:
-            return unsealed(Manifest, file.read_bytes(), str(file))
-        if self.path.is_file() or (self.path.is_dir() and not self._only_leftovers()):
+        if not file.is_file() and (
+            not self.path.exists() or (self.path.is_dir() and self._only_leftovers())
+        ):
+            return None
+        # It is looked for again, since another process may just have made the collection.
+        if not (file.is_file() and file.stat().st_size < _MAX_MANIFEST_BYTES):
             raise InputError(
                 f"{self.path} exists, but is not an eigentrim collection (it has no {_MANIFEST})"
             )
-        return None
+        return unsealed(Manifest, file.read_bytes(), str(file))
 
     def head(self) -> bytes:
         """The start of the manifest, where a change to any file shows. It takes a few µs."""
@@ -118,6 +124,22 @@ class Folder:
                     path.unlink()
                 elif (size := sizes.get(path.name)) and path.stat().st_size > size and own(path):
                     os.truncate(path, size)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """After a failure, what it left is removed, and the next writer may come in."""
+        try:
+            yield
+        except BaseException as error:
+            if self.locked:
+                with suppress(OSError, EigentrimError):
+                    self.sweep()
+                self.unlock()
+            if isinstance(error, OSError):
+                raise StoreError(
+                    f"cannot write to {self.path}: {error}; what was last saved is intact"
+                ) from error
+            raise
 
     def size(self, manifest: Manifest) -> int:
         paths = [self._manifest, *(self.path / f.name for f in manifest.files if not f.size)]

@@ -1,5 +1,6 @@
 """Reading the records of format 1: SQLite files, of which an earlier one shadows a later."""
 
+import io
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from eigentrim.errors import InputError
+from eigentrim.errors import InputError, StoreError
 from eigentrim.stores.faiss.labelling import Labelling
+from eigentrim.stores.faiss.log import Log
 from eigentrim.stores.faiss.records import Records
 from eigentrim.stores.faiss.spelling import Keys
 
@@ -16,7 +18,18 @@ _AT_ONCE = 2048
 _QUERY = "SELECT id, label, status, digest, coalesce(payload, x'') FROM records"
 
 
-def read(paths: Sequence[Path], records: Records) -> Labelling:
+def read(paths: Sequence[Path]) -> tuple[Records, Labelling]:
+    try:
+        records = Records(Log.new(None) if paths else Log(io.BytesIO(), None))
+        return records, _copy(paths, records)
+    except OSError as error:
+        raise StoreError(
+            f"cannot copy the records of {paths[0].parent}, which has format 1, to a temporary "
+            f"file: {error}; set TMPDIR to a folder with room"
+        ) from error
+
+
+def _copy(paths: Sequence[Path], records: Records) -> Labelling:
     """Add the live points to `records`. The deleted ones only say which labels are used up."""
     labelling, counted, shadowed = Labelling(), list[int](), set[int]()
     for path in paths:

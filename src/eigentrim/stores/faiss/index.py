@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigentrim.arrays import Floats, Ints, Mask
-from eigentrim.errors import CheckFailed, EigentrimError, InputError, StoreError
+from eigentrim.errors import CheckFailed, InputError, StoreError
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Payload, ShardKey, payload_json
 from eigentrim.stores.codecs import Footprint, require_half_range
@@ -181,6 +181,10 @@ class FaissIndex:
                 with self._guarded():
                     contents.save(whole, state=self.state)
 
+    def acquire(self) -> None:
+        with self._access.writing():
+            self._lock()
+
     def release(self) -> None:
         with self._access.writing():
             if self._folder.locked:
@@ -202,15 +206,10 @@ class FaissIndex:
         self._usable()
         if self._folder.locked:
             return
-        try:
+        with self._folder.writing():
             self._folder.lock()
             self._folder.sweep()
             self._catch_up()
-        except BaseException as error:
-            self._folder.unlock()
-            if isinstance(error, OSError):
-                raise StoreError(f"cannot write to {self._folder.path}: {error}") from error
-            raise
 
     @contextmanager
     def _changing(self) -> Iterator[Contents]:
@@ -222,19 +221,13 @@ class FaissIndex:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """A change that stops halfway must never be saved, nor keep the next writer out."""
-        try:
-            yield
-        except BaseException as error:
-            self._unusable = _FAILED
-            self._contents.close()
-            with suppress(OSError, EigentrimError):
-                self._folder.sweep()
-            self._folder.unlock()
-            if isinstance(error, OSError):
-                raise StoreError(
-                    f"cannot write to {self._folder.path}: {error}; what was last saved is intact"
-                ) from error
-            raise
+        with self._folder.writing():
+            try:
+                yield
+            except BaseException:
+                self._unusable = _FAILED
+                self._contents.close()
+                raise
 
     def _usable(self) -> Contents:
         if self._unusable:

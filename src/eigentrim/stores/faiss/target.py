@@ -18,8 +18,7 @@ class FaissTarget(FaissIndex):
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        with self._access.writing():
-            self._lock()
+        self.acquire()
         try:
             yield
         finally:
