@@ -18,9 +18,10 @@ from eigentrim.progress import silent
 from eigentrim.scores import is_native
 from eigentrim.stores.batch import Batch, ShardKey
 from eigentrim.stores.binding import bound
-from eigentrim.stores.locations import Reading, open_destination, open_source, with_grpc_port
+from eigentrim.stores.locations import Reading, open_destination, with_grpc_port
 from eigentrim.stores.protocols.copying import Destination, Target
 from eigentrim.stores.protocols.searching import InFolder, Neighbours
+from eigentrim.stores.reopening import reopen_source
 from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
 
@@ -284,7 +285,8 @@ class CompressedCollection:
                     "metric": target.transform.metric,
                     "into": self._destination.codecs.store,
                 }
-                opened = open_source(with_grpc_port(source, options.get("grpc_port")), **reading)
+                located = with_grpc_port(source, options.get("grpc_port"))
+                opened = reopen_source(located, lambda: target.state.origin, **reading)
                 stack.callback(opened.close)
             elif target.switch and (found := target.switch.source()):
                 opened = found
