@@ -23,6 +23,12 @@ RANDOM = np.random.default_rng(0)
 UUIDS = [uuid.UUID(bytes=RANDOM.bytes(16)) for _ in DOCS]
 
 
+@pytest.fixture(autouse=True)
+def without_waiting_for_the_disk(monkeypatch):
+    """These tests save hundreds of times, and only a power cut would show the difference."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 def made(path, codec="sq8", count=2000, **options):
     return CompressedCollection.migrate(
         DOCS[:count], f"faiss:{path}", transform=TRANSFORM, codec=codec, **options
