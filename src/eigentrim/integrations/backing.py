@@ -63,8 +63,7 @@ class Backing:
             finally:
                 if self.autosave:
                     collection.release()
-            with suppress(CheckFailed):  # another writer has come in, and sees to it
-                making.compress_if_due(collection, self._target, self._options)
+            making.compress_if_due(collection, self._target, self._options)
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:

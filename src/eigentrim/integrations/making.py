@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from eigentrim.arrays import as_floats
 from eigentrim.collection import CompressedCollection
-from eigentrim.errors import InputError
+from eigentrim.errors import EigentrimError, InputError
 from eigentrim.ids import PointId
 from eigentrim.migration.options import MigrateOptions, job_for
 from eigentrim.stores.batch import Batch, unpacked
@@ -59,7 +59,11 @@ def compress_if_due(collection: CompressedCollection, target: Any, options: dict
                 made.set_payloads(points.ids, payloads)
 
     collection.release()
-    interim.compress(path, enough, build)
+    try:
+        interim.compress(path, enough, build)
+    except EigentrimError as error:
+        error.add_note("The write is saved. Compressing failed, and the next write tries again.")
+        raise
     collection.refresh()
 
 

@@ -11,6 +11,7 @@ import faiss
 import numpy as np
 
 from eigentrim.disk import flush
+from eigentrim.errors import CheckFailed
 from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch
 from eigentrim.stores.codecs import Codec
@@ -45,7 +46,11 @@ def compress(path: Path, enough: int, build: Build) -> None:
     folder = Folder(path)
     if (manifest := folder.manifest()) is None:
         return
-    with closing(FaissTarget(folder, manifest)) as target, target.exclusive():
+    with closing(FaissTarget(folder, manifest)) as target:
+        try:
+            target.acquire()
+        except CheckFailed:  # another store has come in, and sees to it after its own write
+            return
         manifest = folder.manifest()
         if manifest is None or manifest.pending is None:
             return
