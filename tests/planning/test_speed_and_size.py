@@ -88,7 +88,7 @@ def test_a_sample_of_a_large_collection_without_queries_gets_enough_probes(large
         CODECS.train(codec, _training_for(transform, documents, count, None)).codec.nprobe
         for count in (len(documents), 10 * len(documents))
     )
-    assert sampled > whole / 2
+    assert sampled > whole / 4
 
 
 def test_probes_stop_where_time_costs_more_than_it_gains():

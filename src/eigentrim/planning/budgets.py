@@ -137,9 +137,7 @@ class Budgets:
         # A sample has fewer distractors than the whole collection.
         passing = filter(None, (self._passing(c, keep, True) for c in family[first:]))
         found = list(islice(passing, 1))
-        if (
-            found and found[0] not in family
-        ):  # with more probes, the next size may be cheaper
+        if found and found[0] not in family:  # with more probes, the next size may be cheaper
             found += islice(passing, 1)
         return min(found, key=lambda c: self._expense(c, True), default=None)
 

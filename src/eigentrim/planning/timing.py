@@ -21,11 +21,12 @@ def time_queries(trial: Trial, queries: Floats, nprobe: int | None) -> QueryTime
     scale = 1e6 * (1 if nprobe else trial.workload.sample.source.count / max(len(ids), 1))
 
     def seconds(rows: Floats) -> float:
-        started = time.perf_counter()
+        """The clock runs on while another process has the core, and CPU time adds threads up."""
+        clock, cpu = time.perf_counter(), time.process_time()
         replica.answer(rows, DEPTH, nprobe)
-        return (time.perf_counter() - started) / len(rows)
+        clock, cpu = time.perf_counter() - clock, time.process_time() - cpu
+        return min(clock, cpu or clock) / len(rows)  # on Windows, CPU time moves in long steps
 
-    # The median and the least leave out the moments when another process had the core.
     enough = int(_ROUND_SECONDS / min(seconds(queries[:1]) for _ in range(_ROUNDS)))
     single = statistics.median(seconds(query[None]) for query in queries[: max(enough, _ROUNDS)])
     batched = min(seconds(queries[: max(enough, _LEAST_BATCH)]) for _ in range(_ROUNDS))

@@ -29,6 +29,7 @@ from eigentrim.stores.faiss.records import resident_bytes
 
 _COARSE_BITS = 1.5
 _FEWEST_FOR_PRODUCT = 256
+_FEW = 16_384
 _LINE_ROWS = 2048
 _MANIFEST_BYTES = 5000
 _LIST_BYTES = 16
@@ -75,6 +76,8 @@ class FaissCodecs:
         if budget >= sizes[-1]:  # four bits a dimension would leave half the budget unspent
             return scalar + fast
         k = fast[0][0]  # at one k, the two widths share their fits
+        if count < _FEW and 8 * budget < k:  # 256 codewords fit so few closely, and scan quickly
+            return _products("opq", budget, sizes) + fast[:1] + scalar
         exact = [(k, Codec(name="opq", m=budget))] if k > 2 * budget else []
         return fast + exact + scalar
 

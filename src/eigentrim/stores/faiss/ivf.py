@@ -22,6 +22,8 @@ _UNSHRINK = 0.7
 """Codewords are means, so they draw a list's documents towards its centroid, and a whole list
 rises or falls together. Undoing all of that (1) adds too much noise."""
 _NEIGHBOURS = 10
+_SPREAD = 0.6
+"""The lists that an invented query needs grow as this power of its neighbour's rank."""
 _LOSS_PER_NEIGHBOUR = 0.4
 """The share of quality that goes with a share of true neighbours left in lists that are not
 probed. It is under 1 because those are the weaker ones, which codes often miss anyway."""
@@ -108,6 +110,9 @@ def _probes(
         homes = coarse.assign(rows * geometry.shrink, 1)
     ranks = np.argsort(coarse.assign(queries @ trained.rotation, coarse.ntotal), axis=1)
     needed = np.take_along_axis(ranks, homes.reshape(neighbours.shape), axis=1)
+    if training.invented:  # in a small share of the collection even the nearest lies too far off
+        share = _NEIGHBOURS / 2 * len(documents) / training.count
+        needed = needed * min(1.0, share) ** _SPREAD
     ladder = probe_ladder(coarse.ntotal)
     return best_probes(
         ladder,
