@@ -110,6 +110,7 @@ def test_a_target_that_was_made_by_row_numbers_goes_on_so(shop, langchain, tmp_p
             CompressedCollection.migrate(source, target, k=16) as docs,
         ):
             assert sorted(docs.ids()) == list(range(240))
+            assert docs.verify(source).ok
 
 
 def test_a_pickle_runs_no_code(langchain, tmp_path):
