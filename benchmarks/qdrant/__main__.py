@@ -21,6 +21,7 @@ def main():
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("data", nargs="+")
     parser.add_argument("--url", default="http://127.0.0.1:6333")
+    parser.add_argument("--grpc-port", type=int, default=6334)
     parser.add_argument("--pid", type=int, required=True, help="the server's, for its CPU time")
     parser.add_argument("--storage", required=True, help="the server's folder, for its files")
     options = parser.parse_args()

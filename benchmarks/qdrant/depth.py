@@ -5,38 +5,36 @@ import numpy as np
 from benchmarks.common import scratch_names
 from benchmarks.qdrant.server import ONE_BIT
 from eigentrim import fit
-from eigentrim.stores.codecs import Codec
-from eigentrim.stores.qdrant import searching
+
+_DEPTHS = ((64, 32), (100, 40), (100, 100), (128, 128), (200, 100), (200, 200), (400, 400))
+"""`hnsw_ef`, and the candidates that are rescored."""
 
 
 def run(server, data):
     transform = fit(data.documents, 256, queries=data.train.vectors)
     documents = transform.documents(data.documents)
-    queries = transform.queries(data.train.vectors[:500]).tolist()
+    queries = transform.queries(data.train.vectors[:600]).tolist()
 
     def found(name, limit, params):
         searches = [{"query": query, "limit": limit, "params": params} for query in queries]
         replies = server.send("POST", f"{name}/points/query/batch", {"searches": searches})
-        return [{point["id"] for point in reply["points"]} for reply in replies]
+        return [[point["id"] for point in reply["points"]] for reply in replies]
 
     for links in (16, 8):
-        codec = searching.settled(Codec(name="tq4+turbo1", links=links), len(documents))
-        twice = codec.model_copy(update={"beam": 2 * codec.beam, "oversampling": 8})
         graph = {"m": links, "full_scan_threshold": 10}
         with scratch_names(server.client) as names:
             vector = {"datatype": "turbo4", "on_disk": True, "quantization_config": ONE_BIT}
             server.fill(name := names("docs"), documents, hnsw_config=graph, **vector)
-            exact = {limit: found(name, limit, {"exact": True}) for limit in (1, 3, 10, 100)}
-            for label, rule in (
-                ("Qdrant's defaults", None),
-                ("ours", codec),
-                ("twice ours", twice),
-            ):
-                row = {"set": data.name, "m": links, "depth": label}
-                for limit, truth in exact.items():
-                    started = server.cpu_seconds()
-                    hits = found(name, limit, rule and searching.search_params(rule, None, limit))
-                    micros = 1e6 * (server.cpu_seconds() - started) / len(queries)
-                    share = np.mean([len(a & b) / limit for a, b in zip(hits, truth, strict=True)])
-                    row[f"limit {limit}"] = f"{share:.3f}, {micros:.0f} µs"
-                yield row
+            exact = found(name, 100, {"exact": True})
+            for ef, candidates in _DEPTHS:
+                codes = {"rescore": True, "oversampling": max(1, candidates / 100)}
+                started = server.cpu_seconds()
+                hits = found(name, min(candidates, 100), {"hnsw_ef": ef, "quantization": codes})
+                micros = 1e6 * (server.cpu_seconds() - started) / len(queries)
+                row = {"set": data.name, "m": links, "hnsw_ef": ef, "candidates": candidates}
+                for top in (1, 3, 10, 100):
+                    shared = [
+                        len({*a[:top]} & {*b[:top]}) for a, b in zip(hits, exact, strict=True)
+                    ]
+                    row[f"top {top}"] = f"{np.mean(shared) / top:.3f}"
+                yield row | {"µs": round(micros)}

@@ -28,6 +28,7 @@ def run(server, data):
     asked = {
         "labels": {"queries": labels},
         "no queries": {},
+        "no queries, --method prefix": {"method": "prefix"},
     }
     with scratch_names(server.client) as names:
         searches, rows = {}, {}
@@ -61,7 +62,7 @@ def run(server, data):
                 "nDCG@10": float(data.ndcg_of_rows(found).mean()),
                 "RAM": round(ram / count),
                 "disk": round(disk / count),
-                "µs": round(micros[label]),
-                "CPU": micros[label] / micros["uncompressed"],
+                "µs alone": round(micros[label][0]),
+                "µs in a batch": round(micros[label][1]),
                 **rows[label],
             }

@@ -6,19 +6,21 @@ from pathlib import Path
 import httpx
 import numpy as np
 from pydantic_core import to_json
-from qdrant_client import QdrantClient
+from qdrant_client import QdrantClient, models
 
 from eigentrim import CompressedQdrantClient, LabeledQueries
 
 ONE_BIT = {"turbo": {"bits": "bits1", "always_ram": True}}
-_ROUNDS, _TIMED = 5, 150
+_ROUNDS, _TIMED = 7, 100
 
 
 class Server:
     def __init__(self, options):
         self.url, self._pid, self._storage = options.url, options.pid, options.storage
         self.client = QdrantClient(self.url, check_compatibility=False, timeout=600)
-        self.drop_in = CompressedQdrantClient(self.client)
+        self._over_rest = CompressedQdrantClient(self.client)
+        fast = {"prefer_grpc": True, "grpc_port": options.grpc_port, "check_compatibility": False}
+        self._over_grpc = CompressedQdrantClient(QdrantClient(self.url, timeout=600, **fast))
         self._http = httpx.Client(base_url=f"{self.url}/collections/", timeout=600)
 
     def send(self, method, path, body=None):
@@ -76,7 +78,7 @@ class Server:
     def found(self, name, queries, params=None, limit=10):
         """One request a query, as an application sends them."""
         replies = (
-            self.drop_in.query_points(name, query, search_params=params, limit=limit)
+            self._over_rest.query_points(name, query, search_params=params, limit=limit)
             for query in queries.tolist()
         )
         return [[point.id for point in reply.points] for reply in replies]
@@ -85,14 +87,22 @@ class Server:
         return time.clock_gettime((~self._pid << 3) | 2)  # Linux's clock for another process
 
     def query_micros(self, searches, queries):
-        """By label, the median over rounds that take turns, so that all meet the same noise."""
+        """By label, the server's time for a query over gRPC: sent alone, and in a batch.
+
+        Each is the median over rounds that take turns, so that all meet the same noise.
+        """
+        client, queries = self._over_grpc, queries[:_TIMED].tolist()
         spent = {label: [] for label in searches}
         for _ in range(_ROUNDS):
             for label, (name, params) in searches.items():
-                started = self.cpu_seconds()
-                asked = len(self.found(name, queries[:_TIMED], params))
-                spent[label].append(1e6 * (self.cpu_seconds() - started) / asked)
-        return {label: float(np.median(times)) for label, times in spent.items()}
+                batch = [models.QueryRequest(query=query, params=params) for query in queries]
+                times = [self.cpu_seconds()]
+                for query in queries:
+                    client.query_points(name, query, search_params=params, with_payload=False)
+                times.append(self.cpu_seconds())
+                client.query_batch_points(name, batch)
+                spent[label].append(np.diff([*times, self.cpu_seconds()]) * 1e6 / len(queries))
+        return {label: np.median(times, axis=0) for label, times in spent.items()}
 
 
 def _ram(usage):

@@ -34,7 +34,7 @@ def plan(
 
     if is_server(source):
         given = any((bytes_, keep, report, store, codec, groups.flags(labels, fitting, reading)))
-        surveying.survey_server(port.of(source), given, as_json)
+        surveying.survey_server(source, port.of(source), given, as_json)
         return
     if report:
         arg.require_writable(report, b"<!doctype html>")

@@ -115,6 +115,8 @@ def print_sizes(before: "Footprint", after: "Footprint", count: int) -> None:
 
 
 def print_preview(preview: "Preview") -> None:
+    from rich.filesize import decimal
+
     from eigentrim.report.wording import describe_codec, describe_projection
 
     codec = describe_codec(preview.codec.name, preview.codec.nlist, preview.codec.nprobe)
@@ -123,6 +125,11 @@ def print_preview(preview: "Preview") -> None:
     print(f"{preview.count:,} vectors. {projection}, stored as {codec}.")
     print(f"Why: {preview.reason}")
     print_sizes(preview.before, preview.after, preview.count)
+    if preview.bills:
+        before, after = (
+            f"{decimal(b.ram)} of RAM and {decimal(b.disk)} of disk" for b in preview.bills
+        )
+        print(f"With payloads and indexes, as the server counts: from {before}, to {after}.")
     print(f"It would take about {max(1, preview.seconds):,.0f} s, before indexing.")
 
 

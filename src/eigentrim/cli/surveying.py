@@ -1,6 +1,7 @@
 """`plan` on Qdrant: the verdict on one collection, and the survey of a server."""
 
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from eigentrim.cli import output
 from eigentrim.errors import InputError
@@ -20,7 +21,7 @@ def print_verdict(verdict: "Verdict", labelled: bool) -> None:
         print(f"\n{table.request}")
 
 
-def survey_server(server: Any, options_given: bool, as_json: bool) -> None:
+def survey_server(url: str, server: Any, options_given: bool, as_json: bool) -> None:
     from rich.filesize import decimal
 
     from eigentrim.planning.survey import survey
@@ -65,10 +66,15 @@ def survey_server(server: Any, options_given: bool, as_json: bool) -> None:
         )
         print(
             "Savings are for the usual settings: 1-bit codes, and for eigentrim a quarter of the "
-            "dimensions, but at least 192. No quality was measured; for that, and a verdict, run "
-            "plan on URL/collections/NAME."
+            "dimensions, but at least 192. No quality was measured."
         )
     elif not found.skipped:
         print("The server has no collections that this key may see.")
     for name, reason in found.skipped.items():
         print(f"Skipped {name}: {reason}")
+    for top in found.ranked[:1]:
+        first = (
+            f"{url.rstrip('/').removesuffix('/collections')}/collections/{quote(top.collection)}"
+        )
+        named = ["--vector", max(top.vectors, key=top.vectors.__getitem__)] * (len(top.vectors) > 1)
+        output.print_next("For the quality, and a verdict", "plan", first, *named)

@@ -6,7 +6,9 @@ from itertools import islice
 from pydantic import BaseModel, ConfigDict
 
 from eigentrim.migration.job import Job
+from eigentrim.stores.bills import Bill
 from eigentrim.stores.codecs import Codec, Footprint
+from eigentrim.stores.hosting import billing_for
 from eigentrim.stores.protocols.sources import scan_all
 from eigentrim.transform import Transform
 
@@ -26,6 +28,8 @@ class Preview(BaseModel):
     count: int
     before: Footprint
     after: Footprint
+    bills: tuple[Bill, Bill] | None = None
+    """On Qdrant, the whole collection before and after, with only this vector compressed."""
     seconds: float
     """Rough: writing is taken to cost as much as reading. Qdrant's indexing comes on top."""
 
@@ -43,6 +47,8 @@ def preview(job: Job) -> Preview:
     passes = 2 if not source.changes else 3.5  # read and write; then read both again
     first = next(scan_all(source), None)
     sizes = (codec, source.dim, transform.k, source.count)
+    billing = billing_for(job.destination.codecs, source)
+    after = billing.after(codec, transform.k, transform.unit_input) if billing else None
     return Preview(
         creates=tuple(creates),
         resumes=target is not None,
@@ -54,6 +60,7 @@ def preview(job: Job) -> Preview:
         count=source.count,
         before=source.footprint(),
         after=job.destination.codecs.footprint(*sizes, ids=first.ids if first else ()),
+        bills=(billing.now(), after) if billing and after else None,
         seconds=fitting + passes * source.count * _seconds_to_read_one(job, transform),
     )
 

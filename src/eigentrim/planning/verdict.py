@@ -96,7 +96,7 @@ def _decide(
     if ours.kept is None:
         return take, f"{advice}: there are too few queries to tell what a migration would keep."
     if not _keeps(ours, floor):
-        return take, f"{advice}: a migration would keep only {ours.kept.value:.1%} of the quality."
+        return take, f"{advice}: a migration would keep only {ours.kept.value:.3f} of the quality."
     if saving >= enough:
         return "eigentrim", f"Migrate: the bill is {saving:.0%} smaller than with {named}."
     if saving >= 0 and labelled and rival.kept and ours.kept.low > rival.kept.high:

@@ -66,8 +66,8 @@ def shown(verdict: "Verdict", labelled: bool) -> Shown:
 def _kept(column: "Column") -> str:
     if (kept := column.kept) is None:
         return "not known"
-    return f"{kept.value:.1%}" + (
-        f" ± {kept.value - kept.low:.1%}" if kept.low < kept.value else ""
+    return f"{kept.value:.3f}" + (
+        f" ± {kept.value - kept.low:.3f}" if kept.low < kept.value else ""
     )
 
 

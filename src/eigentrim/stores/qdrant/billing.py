@@ -146,7 +146,9 @@ class QdrantBilling:
         else:
             start, distance = "PUT /collections/NAME", DISTANCES[source.metric].value
             shape = {"size": source.dim, "distance": distance, "datatype": kind.datatype}
-            body = {"vectors": shape | members}
+            body = {
+                "vectors": {source.vector: shape | members} if source.vector else shape | members
+            }
         params = searching.search_params(self._settled(codec), None, DEPTH)
         request = f"{start}\n{json.dumps(body)}"
         return Native(_described(storage), codec, self._bill(storage, codec), request, params)

@@ -1,14 +1,14 @@
 """What a collection holds beside the vector in question: by the server's report, or by a sample."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Slice, payload_json, unpacked
 from eigentrim.stores.bills import Usage
@@ -188,11 +188,15 @@ def _ids(ids: Iterable[PointId]) -> Usage:
 
 
 def _payload_size(points: list[Point]) -> float:
-    texts = (payload_json(point.payload, point.id) for point in points)
-    return _in_blocks([_LZ4_SHARE * len(text) if text != b"{}" else 0 for text in texts])
+    sizes = []
+    for point in points:
+        with suppress(InputError):  # whether it can be copied is for the migration to say
+            text = payload_json(point.payload, point.id)
+            sizes.append(_LZ4_SHARE * len(text) if text != b"{}" else 0)
+    return _in_blocks(sizes)
 
 
-def _in_blocks(sizes: list[Any]) -> float:
+def _in_blocks(sizes: Sequence[float]) -> float:
     return fmean([size and math.ceil(size / _BLOCK) * _BLOCK + _POINTER for size in sizes] or [0])
 
 
