@@ -17,6 +17,7 @@ from eigentrim.report.charts import Axis, Series
 
 _ROUNDS = 3
 _SINGLES = 200
+_SHORT = {"ours, labels": "ours+labels", "ours, no queries": "ours"}
 _TUNED = 0.98
 """A peer probes the fewest lists that keep this share of its best score on training queries."""
 
@@ -71,7 +72,7 @@ def draw(rows, path):
     """Each store's frontier: the settings that no other of its own beats on both counts."""
     measure, ours, peers = list(rows[0])[3], {}, {}
     for row in sorted(rows, key=lambda row: row["batched µs"]):
-        family = row["store"]
+        family = _SHORT.get(row["store"], row["store"])
         points = (ours if family.startswith("ours") else peers).setdefault(family, [])
         if not points or row[measure] > points[-1][1]:
             points.append((1e3 / row["batched µs"], row[measure]))
