@@ -9,6 +9,7 @@ import socket
 import struct
 import subprocess
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import grpc as transport
@@ -92,6 +93,7 @@ def over_http2(front, method, headers, message=b"", compressed=0):
     """A gRPC call that no gRPC library would make. Gives its status, if it gets one."""
     lax = {"validate_outbound_headers": False, "normalize_outbound_headers": False}
     link = h2.connection.H2Connection(h2.config.H2Configuration(**lax))
+    link.encoder.encode = partial(link.encoder.encode, huffman=False)  # which is quadratic
     link.initiate_connection()
     start = {":method": "POST", ":scheme": "http", ":path": method, ":authority": "127.0.0.1"}
     link.send_headers(
