@@ -1,5 +1,5 @@
 # The proxy: docker run -p 127.0.0.1:6433:6433 -p 127.0.0.1:6434:6434 IMAGE http://QDRANT:6333
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
 RUN pip install --no-cache-dir /source && rm -r /source \

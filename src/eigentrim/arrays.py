@@ -37,7 +37,7 @@ def as_floats(values: Any, what: str) -> Floats:
     if type(values) is list and values and type(values[0]) is float:
         try:  # a third of numpy's time for one query
             return np.frombuffer(_packer(len(values))(*values), np.float32)
-        except (struct.error, OverflowError):
+        except struct.error, OverflowError:
             pass
     try:
         array = np.asarray(values)

@@ -9,15 +9,13 @@ import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from greenlet import getcurrent, greenlet
 
-T = TypeVar("T")
 
-
-async def run_plain(function: Callable[[], T]) -> T:
+async def run_plain[T](function: Callable[[], T]) -> T:
     worker = greenlet(function)
     worker.gr_context = contextvars.copy_context()
     outcome = worker.switch()
@@ -32,7 +30,7 @@ async def run_plain(function: Callable[[], T]) -> T:
     return finished
 
 
-def wait_for(awaitable: Awaitable[T]) -> T:
+def wait_for[T](awaitable: Awaitable[T]) -> T:
     """Only inside `run_plain`."""
     caller: Any = getcurrent().parent
     result: T = caller.switch(awaitable)

@@ -61,7 +61,7 @@ class CompressedCollection:
         return collection
 
     @staticmethod
-    def dry_run(source: Any, target: Any, **options: Unpack[MigrateOptions]) -> "Preview":
+    def dry_run(source: Any, target: Any, **options: Unpack[MigrateOptions]) -> Preview:
         """Fit, and say what `migrate` would create, without writing anything."""
         from eigentrim.migration.preview import preview
 
@@ -116,7 +116,7 @@ class CompressedCollection:
         arguments = (queries[None] if one else queries, int(limit), where, is_native(scores))
         try:
             return getattr(target, how)(*arguments), one
-        except (StoreError, ValueError):
+        except StoreError, ValueError:
             if not self._followed_alias():
                 raise
             return getattr(self._target, how)(*arguments), one
@@ -209,7 +209,7 @@ class CompressedCollection:
 
     def evaluate(
         self, queries: Any, source: Any = None, **options: Unpack[SourceOptions]
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Search quality, beside exact search over `source` if that is given."""
         given = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
         progress = options.get("progress", silent)

@@ -4,19 +4,15 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
 from eigentrim.errors import EigentrimError, InputError, StoreError, require_extra
 
-C = TypeVar("C")
-S = TypeVar("S")
-T = TypeVar("T")
-
 Step = Callable[[int, Any], None]
 """A task calls this after each batch, with the batch's size and what is left of its slice."""
-Task = Callable[[C, S, Step], T]
+type Task[C, S, T] = Callable[[C, S, Step], T]
 Report = Callable[[int, int, Any], None]
 """Receives each step, after the number of its slice."""
 
@@ -28,7 +24,9 @@ class Executor(Protocol):
     workers: int
     remote: bool
 
-    def map(self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report) -> list[T]:
+    def map[C, S, T](
+        self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report
+    ) -> list[T]:
         """Tasks must be safe to repeat. Each holds one batch at a time, which bounds memory."""
 
 
@@ -44,7 +42,9 @@ class Threads:
     def __init__(self, workers: int = 0) -> None:
         self.workers = workers
 
-    def map(self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report) -> list[T]:
+    def map[C, S, T](
+        self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report
+    ) -> list[T]:
         stop, reporting = threading.Event(), threading.Lock()
 
         def run(number: int) -> T:
@@ -87,7 +87,9 @@ class Ray:
             raise InputError(f"cannot reach a Ray cluster at {address}: {error}") from error
         self.workers = max(1, int(ray.cluster_resources().get("CPU", 1)))
 
-    def map(self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report) -> list[T]:
+    def map[C, S, T](
+        self, task: Task[C, S, T], context: C, parts: Sequence[S], report: Report
+    ) -> list[T]:
         ray, results = self._ray, {}
         run, shared = ray.remote(max_retries=_RAY_RETRIES)(_whole_slice), ray.put(context)
         running = {run.remote(task, shared, part): number for number, part in enumerate(parts)}
@@ -108,7 +110,7 @@ class Ray:
         return [results[number] for number in range(len(parts))]
 
 
-def _whole_slice(task: Task[C, S, T], context: C, part: S) -> tuple[T, int, Any]:
+def _whole_slice[C, S, T](task: Task[C, S, T], context: C, part: S) -> tuple[T, int, Any]:
     total, last = 0, part
 
     def step(size: int, rest: Any) -> None:
@@ -119,7 +121,7 @@ def _whole_slice(task: Task[C, S, T], context: C, part: S) -> tuple[T, int, Any]
     return result, total, last
 
 
-def read_ahead(items: Iterator[T]) -> Iterator[T]:
+def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """Fetch the next item in another thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, items, None)

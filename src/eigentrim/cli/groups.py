@@ -32,14 +32,14 @@ class Queries:
         ),
     ] = None
 
-    def read(self) -> "LabeledQueries | None":
+    def read(self) -> LabeledQueries | None:
         if self.queries is None:
             if given := flags(self):
                 raise InputError(f"{given[0]} and the like go with --queries")
             return None
         return self.required()
 
-    def required(self) -> "LabeledQueries":
+    def required(self) -> LabeledQueries:
         from eigentrim.labels import LabeledQueries
 
         options = dict(vars(self))

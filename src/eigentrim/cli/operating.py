@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @contextmanager
 def _opened(
     target: Any, ray: str | None, **reading: Any
-) -> "Iterator[tuple[CompressedCollection, dict[str, Any]]]":
+) -> Iterator[tuple[CompressedCollection, dict[str, Any]]]:
     from eigentrim.collection import CompressedCollection
 
     with CompressedCollection.open(target) as collection, output.progress_bars() as progress:

@@ -98,7 +98,7 @@ def print_collection(info: dict[str, Any]) -> None:
             print(f"  {name:<13}{value}")
 
 
-def print_sizes(before: "Footprint", after: "Footprint", count: int) -> None:
+def print_sizes(before: Footprint, after: Footprint, count: int) -> None:
     from rich.filesize import decimal
 
     print_table(
@@ -114,7 +114,7 @@ def print_sizes(before: "Footprint", after: "Footprint", count: int) -> None:
     )
 
 
-def print_preview(preview: "Preview") -> None:
+def print_preview(preview: Preview) -> None:
     from rich.filesize import decimal
 
     from eigentrim.report.wording import describe_codec, describe_projection
@@ -133,7 +133,7 @@ def print_preview(preview: "Preview") -> None:
     print(f"It would take about {max(1, preview.seconds):,.0f} s, before indexing.")
 
 
-def print_evaluation(evaluation: "Evaluation") -> None:
+def print_evaluation(evaluation: Evaluation) -> None:
     def cell(value: float | None) -> str:
         return "" if value is None else "<0.0001" if 0 < value < 1e-4 else f"{value:.4f}"
 
@@ -160,7 +160,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         )
 
 
-def print_verification(verification: "Verification") -> None:
+def print_verification(verification: Verification) -> None:
     if quality := verification.quality:
         print_evaluation(quality.evaluation)
         if quality.filtered_agreement is not None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from eigentrim.planning.verdict import Verdict
 
 
-def print_verdict(verdict: "Verdict", labelled: bool) -> None:
+def print_verdict(verdict: Verdict, labelled: bool) -> None:
     from eigentrim.report.verdict import shown
 
     table = shown(verdict, labelled)
@@ -26,7 +26,7 @@ def survey_server(url: str, server: Any, options_given: bool, as_json: bool) -> 
 
     from eigentrim.planning.survey import survey
 
-    def both(saving: "Saving") -> str:
+    def both(saving: Saving) -> str:
         sizes = (("-" if n < 0 else "") + decimal(abs(n)) for n in (saving.ram, saving.disk))
         return "\n".join(sizes)
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +15,6 @@ RECALL_DEPTH = 100
 LEAST_AGREEMENT = 0.5
 """Only a user who asks for less is given less."""
 
-K = TypeVar("K", bound=Hashable)
 
 _DISCOUNTS: list[float] = (1 / np.log2(np.arange(2, DEPTH + 2))).tolist()
 
@@ -28,11 +26,13 @@ class Run:
     ids: Sequence[Sequence[PointId]]
     scores: Sequence[Sequence[float]]
 
-    def first(self, count: int) -> "Run":
+    def first(self, count: int) -> Run:
         return Run(self.ids[:count], self.scores[:count])
 
 
-def ndcg(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
+def ndcg[K: Hashable](
+    rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]
+) -> Floats:
     return np.array(
         [
             _discounted([judged.get(key, 0) for key in ranking[:DEPTH]]) / _ideal(judged)
@@ -41,7 +41,7 @@ def ndcg(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -
     )
 
 
-def random_ndcg(grades: Sequence[Mapping[K, float]], count: int) -> Floats:
+def random_ndcg[K: Hashable](grades: Sequence[Mapping[K, float]], count: int) -> Floats:
     """What ranking `count` documents at random scores on average."""
     weight = sum(_DISCOUNTS) / count
     return np.minimum([weight * sum(judged.values()) / _ideal(judged) for judged in grades], 1)
@@ -51,11 +51,13 @@ def _discounted(gains: Sequence[float]) -> float:
     return sum(gain * discount for gain, discount in zip(gains, _DISCOUNTS, strict=False))
 
 
-def _ideal(judged: Mapping[K, float]) -> float:
+def _ideal[K: Hashable](judged: Mapping[K, float]) -> float:
     return _discounted(sorted(judged.values(), reverse=True))
 
 
-def mrr(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) -> Floats:
+def mrr[K: Hashable](
+    rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]
+) -> Floats:
     return np.array(
         [
             next((1 / rank for rank, key in enumerate(ranking[:DEPTH], 1) if key in judged), 0.0)
@@ -64,7 +66,7 @@ def mrr(rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]]) ->
     )
 
 
-def recall(
+def recall[K: Hashable](
     rankings: Sequence[Sequence[K]], grades: Sequence[Mapping[K, float]], depth: int
 ) -> Floats:
     return np.array(
@@ -75,7 +77,7 @@ def recall(
     )
 
 
-def agreement(
+def agreement[K: Hashable](
     rankings: Sequence[Sequence[K]],
     originals: Sequence[Sequence[K]],
     depths: Sequence[int] = (),

@@ -79,4 +79,4 @@ class Trial:
             order = np.argsort(scores if transform.metric == "euclid" else -scores)
             return [ranking[at] for at in order]
 
-        return list(map(reranked, rankings, queries))
+        return list(map(reranked, rankings, queries, strict=True))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from eigentrim.collection import CompressedCollection
 from eigentrim.errors import CheckFailed, InputError, StoreError, some
@@ -17,7 +17,6 @@ from eigentrim.stores.locations import open_destination
 from eigentrim.stores.protocols.searching import Hit
 
 Payload = dict[str, Any]
-T = TypeVar("T")
 
 _AT_ONCE = 2048
 _WAIT_SECONDS, _POLL_SECONDS = 30, 0.003
@@ -125,7 +124,7 @@ class Backing:
             self._opened.release()
 
 
-def _patiently(write: Callable[[], T]) -> T:
+def _patiently[T](write: Callable[[], T]) -> T:
     """Stores that save each change hold a folder only for moments."""
     deadline = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < deadline:

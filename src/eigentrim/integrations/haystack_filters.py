@@ -67,5 +67,5 @@ def _compared(key: str, how: str, given: dict[str, Any]) -> Condition:
 def _time(value: Any) -> date | None:
     try:
         return datetime.fromisoformat(value) if _DAY.match(value) else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return value if isinstance(value, date) else None

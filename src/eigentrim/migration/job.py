@@ -33,7 +33,7 @@ class Job:
     mirror: bool
     executor: Executor
     progress: Progress
-    also: tuple["Job", ...] = ()
+    also: tuple[Job, ...] = ()
     """One for each further vector of the source that is to be compressed."""
 
     @property

@@ -30,7 +30,7 @@ class MigrateOptions(SourceOptions, total=False):
     k: int | None
     bytes: int | None
     keep: float | None
-    transform: "Transform | Plan | str | Path | None"
+    transform: Transform | Plan | str | Path | None
     queries: Any
     method: str
     codec: str | None
@@ -42,12 +42,12 @@ class MigrateOptions(SourceOptions, total=False):
     nprobe: int | None
     rescore: bool
     mirror: bool
-    also: "Sequence[str] | Mapping[str, Transform | Plan | str | Path | None] | None"
+    also: Sequence[str] | Mapping[str, Transform | Plan | str | Path | None] | None
     """Further named vectors to compress: with the same options and no queries, or as given."""
 
 
 @contextmanager
-def job_for(source: Any, target: Any, options: MigrateOptions) -> "Iterator[Job]":
+def job_for(source: Any, target: Any, options: MigrateOptions) -> Iterator[Job]:
     """The source is closed on leaving; the destination only on failure: its target lives on."""
     # Fitting code loads here, so that a process that only searches never pays for it.
     from eigentrim.fitting.request import Request

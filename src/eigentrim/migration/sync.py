@@ -38,7 +38,7 @@ def _sync_some(source: Source, target: Index, ids: Sequence[PointId], shard_key:
             return
         ids = [point_id for point_id in ids if key_of(point_id) in changed]
         rows = ([row for row, i in enumerate(b.ids) if key_of(i) in changed] for b in batches)
-        batches = list(map(Batch.take, batches, rows))
+        batches = list(map(Batch.take, batches, rows, strict=True))
 
 
 def _by_key(batches: list[Batch]) -> dict[str, tuple[Any, ...]]:

@@ -50,7 +50,7 @@ class Questions:
             raise Answered(answer.status, answer)
         try:
             return orjson.loads(answer.body)["result"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise StoreError("the server behind the proxy does not answer as Qdrant does") from None
 
     def aliases(self, of: str | None = None) -> dict[str, str]:

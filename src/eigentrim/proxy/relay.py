@@ -94,7 +94,7 @@ async def stream(response: aiohttp.ClientResponse, request: web.BaseRequest) -> 
             await reply.prepare(request)
             async for chunk in response.content.iter_any():
                 await reply.write(chunk)
-        except (aiohttp.ClientError, OSError):
+        except aiohttp.ClientError, OSError:
             if request.transport is not None:  # ending it properly would pass a part for the whole
                 request.transport.abort()
     return reply

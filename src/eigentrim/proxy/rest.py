@@ -229,5 +229,5 @@ async def _chunks(http: web.BaseRequest) -> AsyncIterator[bytes]:
                     chunk = await content.readany()
             if chunk:
                 yield chunk
-    except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
+    except HttpProcessingError, web.RequestPayloadError, ConnectionError:
         raise InputError("the body is cut short, or is not in its Content-Encoding") from None

@@ -19,7 +19,7 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def of(cls, text: str, option: str) -> "Address":
+    def of(cls, text: str, option: str) -> Address:
         try:
             parsed = urlsplit(f"//{text}")
             if parsed.hostname and parsed.port and parsed.netloc == text:
@@ -40,7 +40,7 @@ class Server(NamedTuple):
     secure: bool
 
     @classmethod
-    def of(cls, url: str, grpc_port: int | None) -> "Server":
+    def of(cls, url: str, grpc_port: int | None) -> Server:
         # The URL is never quoted in an error, in case a key was pasted into it.
         try:
             parts = urlsplit(url)

@@ -5,7 +5,7 @@ import logging
 import traceback
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from eigentrim import bridge
 from eigentrim.errors import EigentrimError, InputError
@@ -18,7 +18,6 @@ from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options
 from eigentrim.translation.upstream import Events, Request
 
-T = TypeVar("T")
 Credential = tuple[tuple[str, str], ...]
 
 _MOST_CREDENTIALS = 4096

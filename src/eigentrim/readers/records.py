@@ -120,7 +120,7 @@ def _numbers(cell: Any) -> NDArray[Any] | None:
         if cell and isinstance(cell[0], str):
             cell = [float(part.translate(_TYPED)) for part in cell]
         array = np.array(cell)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         return None
     array = array[0] if array.ndim == 2 and len(array) == 1 else array
     return array if array.ndim == 1 and array.dtype.kind in "fiu" else None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _PEERS = ("quantisation alone", "prefix")
 
 
-def write_report(plan: "Plan", path: str | Path, command: str = "") -> None:
+def write_report(plan: Plan, path: str | Path, command: str = "") -> None:
     """Plan with `curve=True` to have other sizes and the peers on the chart."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -40,7 +40,7 @@ def write_report(plan: "Plan", path: str | Path, command: str = "") -> None:
     replace_text(Path(path), page)
 
 
-def _quality(plan: "Plan", measure: str) -> str:
+def _quality(plan: Plan, measure: str) -> str:
     best: dict[str, dict[float, float]] = {"eigentrim": {}, **{peer: {} for peer in _PEERS}}
     for tried in sorted(plan.tried, key=lambda tried: (tried.bytes, tried.score)):
         best[tried.method if tried.method in _PEERS else "eigentrim"][tried.bytes] = tried.score
@@ -51,7 +51,7 @@ def _quality(plan: "Plan", measure: str) -> str:
     )
 
 
-def _spectrum(plan: "Plan") -> str:
+def _spectrum(plan: Plan) -> str:
     evidence = plan.fitted.evidence
     values = evidence.eigenvalues[evidence.eigenvalues > 1e-5 * evidence.eigenvalues[0]]
     ranks = np.arange(1, len(values) + 1)
@@ -65,7 +65,7 @@ def _spectrum(plan: "Plan") -> str:
     )
 
 
-def _rrc(plan: "Plan") -> tuple[str, str, float] | None:
+def _rrc(plan: Plan) -> tuple[str, str, float] | None:
     evidence = plan.fitted.evidence
     if (found := evidence.residuals) is None or len(at := np.flatnonzero(found.evidence)) < 2:
         return None

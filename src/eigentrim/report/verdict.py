@@ -20,7 +20,7 @@ class Shown(NamedTuple):
     """What applies the native setting, if that is the one to take."""
 
 
-def shown(verdict: "Verdict", labelled: bool) -> Shown:
+def shown(verdict: Verdict, labelled: bool) -> Shown:
     named = {
         "as it is": verdict.now,
         "Qdrant's own": verdict.native,
@@ -63,7 +63,7 @@ def shown(verdict: "Verdict", labelled: bool) -> Shown:
     return Shown(["", *columns], rows, notes, request)
 
 
-def _kept(column: "Column") -> str:
+def _kept(column: Column) -> str:
     if (kept := column.kept) is None:
         return "not known"
     return f"{kept.value:.3f}" + (
@@ -71,5 +71,5 @@ def _kept(column: "Column") -> str:
     )
 
 
-def _own(column: "Column") -> int:
+def _own(column: Column) -> int:
     return sum(column.bill.parts[name].disk for name in ("vectors", "codes", "graph"))

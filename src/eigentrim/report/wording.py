@@ -33,7 +33,7 @@ def describe_codec(name: str, nlist: int | None = None, nprobe: int | None = Non
     return f"{name} codes{probed}" if name != "flat" else f"float32{probed}"
 
 
-def describe_choice(plan: "Plan") -> str:
+def describe_choice(plan: Plan) -> str:
     codec = describe_codec(plan.codec.name, plan.codec.nlist, plan.codec.nprobe)
     store = "FAISS" if plan.store == "faiss" else "Qdrant"
     projection = describe_projection(plan.method, plan.input_dim, plan.k)
@@ -44,7 +44,7 @@ def describe_choice(plan: "Plan") -> str:
     return f"{projection}. {store} stores them as {codec}.{timing or ''}"
 
 
-def describe_estimate(plan: "Plan") -> str:
+def describe_estimate(plan: Plan) -> str:
     from eigentrim.evaluation.significance import FRESH_QUERIES
 
     if (estimate := plan.estimate) is None:

@@ -29,7 +29,7 @@ class Moments:
         self._upper += ssyrk(1.0, shifted.T)
         self.count += len(block)
 
-    def merge(self, other: "Moments") -> None:
+    def merge(self, other: Moments) -> None:
         if not self.count:
             self._shift = other._shift
         move = np.append(other._shift.astype(np.float64) - self._shift, 0)

@@ -30,7 +30,7 @@ class Margins:
         (p1, p2), (n1, n2) = positive, negative
         return cls(queries * (p1 - n1), queries**2 * (p2 - 2 * p1 * n1 + n2))
 
-    def __getitem__(self, index: object) -> "Margins":
+    def __getitem__(self, index: object) -> Margins:
         return Margins(self.first[index], self.second[index])  # type: ignore[call-overload]
 
 

@@ -33,7 +33,7 @@ class Spectrum:
         floor = _NULL * max(values[0], (values.sum() + mean @ mean) / len(values))
         return cls(mean, values, directions, int((values > floor).sum()))
 
-    def uncentred(self) -> "Spectrum":
+    def uncentred(self) -> Spectrum:
         """The spectrum of E[x xᵀ], whose leading directions best preserve inner products."""
         covariance = (self.directions * self.values) @ self.directions.T
         whole = Spectrum.of(np.zeros_like(self.mean), covariance + np.outer(self.mean, self.mean))

@@ -70,7 +70,7 @@ class Batch:
     def has_vector(self, row: int) -> bool:
         return self.present is None or bool(self.present[row])
 
-    def take(self, rows: Sequence[int]) -> "Batch":
+    def take(self, rows: Sequence[int]) -> Batch:
         return Batch(
             [self.ids[row] for row in rows],
             self.vectors[list(rows)],
@@ -80,7 +80,7 @@ class Batch:
             self.shard_key,
         )
 
-    def with_vectors(self) -> "Batch":
+    def with_vectors(self) -> Batch:
         """Only the points that have a vector."""
         return self if self.present is None else self.take(np.flatnonzero(self.present).tolist())
 
@@ -143,7 +143,7 @@ def same_value(a: Any, b: Any) -> bool:
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(same_value(value, b[key]) for key, value in a.items())
     if isinstance(a, list):
-        return len(a) == len(b) and all(map(same_value, a, b))
+        return len(a) == len(b) and all(map(same_value, a, b, strict=True))
     if isinstance(a, float):
         return math.isclose(a, b, rel_tol=1e-15) or (math.isnan(a) and math.isnan(b))
     return bool(a == b)

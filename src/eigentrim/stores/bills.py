@@ -22,13 +22,13 @@ class Usage(BaseModel):
     def of(cls, size: float, in_ram: bool) -> Self:
         return cls(ram=round(size) if in_ram else 0, disk=round(size))
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(ram=self.ram + other.ram, disk=self.disk + other.disk)
 
-    def __sub__(self, other: "Usage") -> "Usage":
+    def __sub__(self, other: Usage) -> Usage:
         return Usage(ram=max(0, self.ram - other.ram), disk=max(0, self.disk - other.disk))
 
-    def __mul__(self, factor: float) -> "Usage":
+    def __mul__(self, factor: float) -> Usage:
         return Usage(ram=round(self.ram * factor), disk=round(self.disk * factor))
 
 

@@ -101,7 +101,9 @@ class FileSource:
     def _batches(self, rows: Ints | range, full: bool = False) -> Iterator[Batch]:
         for block in self._file.blocks(rows, full):
             ids = (block.rows if self._ids is None else self._ids[block.rows]).tolist()
-            payloads = block.payloads and list(map(as_json_values, block.payloads, ids))
+            payloads = block.payloads and list(
+                map(as_json_values, block.payloads, ids, strict=True)
+            )
             yield Batch(ids, block.vectors, payloads)
 
 

@@ -117,7 +117,7 @@ def open_destination(location: Any) -> Destination:
     )
 
 
-def connect_to(server: QdrantLocation) -> "Connection":
+def connect_to(server: QdrantLocation) -> Connection:
     """To a whole server, at `http(s)://HOST:PORT`, which is only read."""
     from eigentrim.stores.qdrant import connection
 
@@ -139,7 +139,7 @@ def codecs_of(store: str) -> Codecs:
     raise InputError(f"the store is faiss or qdrant, not {store!r}")
 
 
-def _qdrant(location: Any, role: str) -> "tuple[Connection, str] | None":
+def _qdrant(location: Any, role: str) -> tuple[Connection, str] | None:
     location = with_grpc_port(location, None)
     live = isinstance(location, tuple) and len(location) == 2 and isinstance(location[1], str)
     in_folder = isinstance(location, str) and location.startswith("qdrant:")

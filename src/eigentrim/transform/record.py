@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from typing import TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,8 +13,6 @@ from eigentrim.scores import Calibration, Metric
 
 FORMAT = 1
 MAX_BYTES = 1 << 30
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class FitRecord(BaseModel):
@@ -67,7 +64,7 @@ def sealed(model: BaseModel) -> str:
     return json.dumps({**members, "checksum": _checksum(members)})
 
 
-def unsealed(kind: type[M], text: str | bytes, what: str) -> M:
+def unsealed[M: BaseModel](kind: type[M], text: str | bytes, what: str) -> M:
     """Read what `sealed` wrote, refusing damage, and a `format` above the model's default."""
     try:
         members = json.loads(text)

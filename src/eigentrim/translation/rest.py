@@ -1,7 +1,7 @@
 """The dialect of REST: JSON values, and qdrant-client's models, which have the same shape."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -13,8 +13,6 @@ from eigentrim.errors import InputError, UntranslatableError
 from eigentrim.ids import PointId
 from eigentrim.translation.dialect import Node
 
-M = TypeVar("M", bound=BaseModel)
-
 _SYNONYMS = {"vector": "vectors", "with_vector": "with_vectors"}
 _NOTHING: dict[str, Any] = {}
 
@@ -25,7 +23,7 @@ def _fields(node: Node) -> dict[str, Any]:
     return node.__dict__ if hasattr(kind, "model_dump") else _NOTHING  # isinstance is slow here
 
 
-def copied(model: M) -> M:
+def copied[M: BaseModel](model: M) -> M:
     """What `model_copy` gives, in a quarter of its time."""
     copy, put = object.__new__(type(model)), object.__setattr__
     put(copy, "__dict__", model.__dict__.copy())

@@ -78,7 +78,7 @@ def _parsed(text: str) -> Any:
     if text[:1] in ("[", "{") and "{" in text and ":" in text:
         try:
             return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError):
+        except ValueError, SyntaxError, TypeError, RecursionError:
             return text
     if text[:1] not in ("[", "{"):
         return list(filter(None, _SEPARATOR.split(text)))

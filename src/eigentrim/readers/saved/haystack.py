@@ -79,5 +79,5 @@ def _value(cell: Any) -> Any:
     """Later releases keep JSON in these columns, and earlier ones plain text."""
     try:
         return json.loads(cell)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return cell

@@ -66,7 +66,7 @@ class Table:
             return names[int(asked) - 1]
         raise InputError(f"{self.origin} has no column {asked!r}; it has {some(names, 12)}")
 
-    def take(self, rows: Sequence[int]) -> "Table":
+    def take(self, rows: Sequence[int]) -> Table:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, places=[self.places[row] for row in rows], records=())
 

@@ -73,7 +73,9 @@ def bytes_per_point(ids: Sequence[PointId], count: int) -> float:
     if not ids:
         return LABEL_BYTES + DIGEST_BYTES
     labels = [i if isinstance(i, int) and 0 <= i < 2**63 else -2 for i in ids]
-    forms, spellings = zip(*map(spelled, ids, [n if n >= 0 else 0 for n in labels]), strict=True)
+    forms, spellings = zip(
+        *map(spelled, ids, [n if n >= 0 else 0 for n in labels], strict=True), strict=True
+    )
     hashes = np.where(forms, Keys.of(ids).hashes, 0).tolist()
     sizes = list(map(len, spellings))
 

@@ -148,7 +148,7 @@ class FaissIndex:
     def set_payloads(
         self, ids: Sequence[PointId], payloads: Sequence[Payload], keep_vectors: bool
     ) -> None:
-        keys, texts = Keys.of(ids), list(map(_stored_payload, payloads, ids))
+        keys, texts = Keys.of(ids), list(map(_stored_payload, payloads, ids, strict=True))
         self.claim()
         with self._changing() as contents:
             contents.set_payloads(keys, texts, keep_vectors)

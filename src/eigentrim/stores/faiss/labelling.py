@@ -21,7 +21,7 @@ class Labelling(BaseModel):
     counted: tuple[int, int] = (0, 0)
     """The range that holds all those counted out. An integer in it cannot be its own."""
 
-    def labels(self, ids: Sequence[PointId], kept: Sequence[int]) -> tuple[list[int], "Labelling"]:
+    def labels(self, ids: Sequence[PointId], kept: Sequence[int]) -> tuple[list[int], Labelling]:
         """For `ids`, some of which have `kept` labels and the others −1; and what follows this."""
         low, high = self.counted
         labels = [
@@ -36,7 +36,7 @@ class Labelling(BaseModel):
         labels = [next(fresh) if label < 0 else label for label in labels]
         return labels, Labelling(unused=(last, end), counted=counted)
 
-    def beside(self, labels: Sequence[int]) -> "Labelling":
+    def beside(self, labels: Sequence[int]) -> Labelling:
         """Keep the first ample gap that `labels` leave in the unused range, or else the widest."""
         first, end = self.unused
         inside = sorted(label for label in labels if first <= label < end)

@@ -101,7 +101,7 @@ class Records:
         digests: Sequence[int],
         payloads: Sequence[bytes],
     ) -> Ints:
-        forms, spellings = zip(*map(spelling.spelled, keys.ids, labels), strict=True)
+        forms, spellings = zip(*map(spelling.spelled, keys.ids, labels, strict=True), strict=True)
         hashes = np.where(forms, keys.hashes, 0)
         parts = zip(map(_DIGEST.pack, digests), spellings, payloads, strict=True)
         self.log.append([b"".join(map(b"".join, parts))])

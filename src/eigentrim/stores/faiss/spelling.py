@@ -32,7 +32,7 @@ class Keys(NamedTuple):
     hashes: Ints
 
     @classmethod
-    def of(cls, ids: Sequence[PointId]) -> "Keys":
+    def of(cls, ids: Sequence[PointId]) -> Keys:
         keys = list(map(key_of, ids))
         return cls(ids, keys, np.array(list(map(_hash_of, keys)), np.uint64))
 

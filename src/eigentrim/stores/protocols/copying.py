@@ -36,10 +36,10 @@ class Server(Protocol):
     def most_hits(self) -> int | None:
         """The largest limit that a search may have, if there is one."""
 
-    def further(self, source: Source) -> Sequence[tuple[Source, "Target"]]:
+    def further(self, source: Source) -> Sequence[tuple[Source, Target]]:
         """Both sides again for each further vector that is compressed, to be searched only."""
 
-    def sibling(self, name: str) -> "Target | None":
+    def sibling(self, name: str) -> Target | None:
         """Another compressed collection on the same server, if `name` is one."""
 
 

@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
     scores: Floats
 
     @classmethod
-    def of(cls, found: list[list[Hit]]) -> "Neighbours":
+    def of(cls, found: list[list[Hit]]) -> Neighbours:
         shape = len(found), max(map(len, found), default=0)
         ids, scores = np.full(shape, -1, object), np.full(shape, np.nan, np.float32)
         for row, hits in enumerate(found):

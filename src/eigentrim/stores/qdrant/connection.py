@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -29,9 +29,6 @@ from eigentrim.stores.qdrant.failures import (
 )
 from eigentrim.stores.qdrant.failures import NotFound as NotFound
 from eigentrim.stores.qdrant.secrets import error_text, invalid_reply, without_secrets
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 TIMEOUT = 60
 _FIRST_CONTACT_PATIENCE = 4.0
@@ -73,7 +70,7 @@ class Connection:
         port = self.options["grpc_port"] if self.grpc_client else 0
         return connect, (self.options, port, self.patience)
 
-    def call(self, request: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def call[**P, T](self, request: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
             wait=_wait,
@@ -89,7 +86,7 @@ class Connection:
             patience = max(patience, _RATE_LIMIT_PATIENCE * self.patience / PATIENCE)
         return (attempt.seconds_since_start or 0) > patience
 
-    def _once(self, request: Callable[[], T]) -> T:
+    def _once[T](self, request: Callable[[], T]) -> T:
         # The originals are not chained, because a transport's errors can quote its headers.
         try:
             result = request()

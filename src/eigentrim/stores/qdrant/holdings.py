@@ -43,7 +43,7 @@ class Holdings:
     replicas: int = 1
     parts: dict[str, Usage] = field(default_factory=dict)
     reserved: Usage = field(default_factory=Usage)
-    reported: "Reported | None" = None
+    reported: Reported | None = None
 
     def dense(self, storage: Storage) -> tuple[dict[str, Usage], Usage]:
         """The parts of one dense vector with every index built, and what is reserved for it."""

@@ -119,7 +119,7 @@ class QdrantIndex:
         payloads = [unpacked(point.payload) for point in points]
         return replace(
             batch,
-            ids=list(map(original_id, batch.ids, payloads)),
+            ids=list(map(original_id, batch.ids, payloads, strict=True)),
             vectors=self.layout.stand_ins(batch.vectors) if vectors else batch.vectors[:, :0],
             payloads=payloads,
         )

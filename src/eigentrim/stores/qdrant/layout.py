@@ -79,7 +79,7 @@ class Layout:
     """The server hides new points, and holds up an awaited write, until they are indexed."""
     mirrored: str | None = None
     """During a mirror, the target's real name."""
-    more: tuple["Layout", ...] = ()
+    more: tuple[Layout, ...] = ()
     """Those of the collection's further compressed vectors."""
     place: int = 0
     """Among the compressed vectors."""
@@ -102,11 +102,11 @@ class Layout:
         return [self.stored] if self.full is None else [self.stored, self.full]
 
     @property
-    def all(self) -> tuple["Layout", ...]:
+    def all(self) -> tuple[Layout, ...]:
         """The layout of each compressed vector of the collection."""
         return (self, *self.more)
 
-    def of(self, name: object) -> "Layout | None":
+    def of(self, name: object) -> Layout | None:
         """That of the vector that applications know by this name, if it is compressed."""
         if name == self.vector:
             return self
@@ -167,7 +167,7 @@ class Layout:
     def _lossy(self) -> bool:
         return KINDS[self.codec.name].datatype == "turbo4"
 
-    def lifted(self, batch: Batch) -> tuple[list[dict[str, Any]], list[tuple["Layout", Batch]]]:
+    def lifted(self, batch: Batch) -> tuple[list[dict[str, Any]], list[tuple[Layout, Batch]]]:
         """Each point's vectors that are carried as they are, and each compressed one as a batch."""
         carried = [dict(vectors) for vectors in batch.others or [{}] * len(batch)]
         lifted: list[tuple[Layout, Batch]] = [(self, batch)]
@@ -202,7 +202,7 @@ class Layout:
         return pieces + [piece for other in self.more for piece in other.metadata()]
 
     @staticmethod
-    def read(info: models.CollectionInfo, name: str) -> "Layout | None":
+    def read(info: models.CollectionInfo, name: str) -> Layout | None:
         if (layout := layout_in(info.config.metadata or {}, name)) is None:
             return None
         if any(one.stored not in dense_vectors(info) for one in layout.all):

@@ -116,5 +116,5 @@ def _died_here(owner: str) -> bool:
     try:
         with FileLock(sign, timeout=0):
             return True
-    except (Timeout, OSError):
+    except Timeout, OSError:
         return False

@@ -1,7 +1,7 @@
 """Reading and writing one collection's points, in requests that are bounded by bytes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import to_json
 from qdrant_client import models
@@ -14,8 +14,6 @@ from eigentrim.stores.qdrant.connection import Connection, ReplyTooLarge, reply_
 from eigentrim.stores.qdrant.failures import NotFound, Refused, TooLarge, Transient
 from eigentrim.stores.qdrant.point import Point, order, vector_bytes
 from eigentrim.stores.qdrant.transport import Names, Transport
-
-T = TypeVar("T")
 
 REQUEST_BYTES = 3_000_000
 """Under the 4 MB that proxies commonly allow."""
@@ -78,7 +76,7 @@ class Points:
         while at < len(ids):
             try:
                 points, asked = self._read("ids", vectors, some_more)
-            except (NotFound, Refused):
+            except NotFound, Refused:
                 if shard_key is None or shard_key in self._shard_keys():
                     raise
                 return []
@@ -146,7 +144,7 @@ class Points:
         self.fence()
         self.connection.call(self._send.add_vector, name, params)
 
-    def _read(self, kind: str, vectors: Names, request: Callable[..., T]) -> T:
+    def _read[T](self, kind: str, vectors: Names, request: Callable[..., T]) -> T:
         point_bytes = self._point_bytes.get(str(vectors))
         limit = max(1, int(REQUEST_BYTES / point_bytes)) if point_bytes else _FIRST_PAGE
         limit = min(limit, _MOST_READ)
@@ -166,7 +164,7 @@ class Points:
             finally:
                 reply_limited.reset(limiting)
 
-    def _write(
+    def _write[T](
         self, kind: str, send: Callable[[list[T], ShardKey], bool], items: list[T], key: ShardKey
     ) -> None:
         def attempt(part: list[T]) -> None:

@@ -44,7 +44,7 @@ def product(sample: Floats, code_bytes: int) -> Decode:
     return lambda rows: quantise(rows @ padding, trained.codebook) @ padding.T
 
 
-def product_quantiser(sample: Floats, code_bytes: int, rotate: bool) -> "ProductQuantiser":
+def product_quantiser(sample: Floats, code_bytes: int, rotate: bool) -> ProductQuantiser:
     require_faiss()
     from eigentrim.stores.product import train_product  # FAISS loads only when it is needed
 

@@ -130,12 +130,12 @@ class QdrantTarget(QdrantIndex):
         for points, _ in self.points.pages(Slice(), False, [keys.ORIGINAL_ID]):
             yield [original_id(point.id, unpacked(point.payload)) for point in points]
 
-    def sibling(self, name: str) -> "QdrantTarget | None":
+    def sibling(self, name: str) -> QdrantTarget | None:
         info = self.connection.call(self.connection.client.get_collection, name)
         layout = keys.Layout.read(info, name)
         return None if layout is None else QdrantTarget(self.connection, name, name, layout, info)
 
-    def further(self, source: Source) -> list[tuple[Source, "QdrantTarget"]]:
+    def further(self, source: Source) -> list[tuple[Source, QdrantTarget]]:
         if not isinstance(source, QdrantSource):
             return []
         return [

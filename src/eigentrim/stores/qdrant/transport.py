@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from grpc import RpcError
@@ -15,7 +15,6 @@ from eigentrim.stores.qdrant import wire
 from eigentrim.stores.qdrant.connection import TIMEOUT, Connection, ReplyTooLarge, reply_limited
 from eigentrim.stores.qdrant.point import Point, from_record, to_struct
 
-T = TypeVar("T")
 Names = bool | list[str]
 """Which vectors, or payload keys, to read: all, none, or those named."""
 
@@ -51,12 +50,12 @@ class Transport:
         ]
         return [p.id.uuid or p.id.num for p in by_grpc] == [p.id for p in by_rest]
 
-    def _either(self, by_grpc: Callable[[Any], T], by_rest: Callable[[], T]) -> T:
+    def _either[T](self, by_grpc: Callable[[Any], T], by_rest: Callable[[], T]) -> T:
         if not (self.fast and self.connection.grpc_client):
             return by_rest()
         try:
             result = by_grpc(self.connection.grpc_client.grpc_points)
-        except (wire.NeedsJson, DecodeError):
+        except wire.NeedsJson, DecodeError:
             return by_rest()
         except RpcError as error:
             if error.code().name == "RESOURCE_EXHAUSTED" and "larger than" in str(error.details()):
