@@ -81,7 +81,7 @@ def finite_lengths(rows: Floats, what: str, ids: Sequence[object] | None = None)
 
 def is_unit(row_lengths: Floats) -> Mask:
     """Which lengths are 1, or 0: a zero vector has no length to lose."""
-    return (np.abs(row_lengths - 1) <= UNIT_TOLERANCE) | (row_lengths == 0)  # type: ignore[no-any-return]
+    return (np.abs(row_lengths - 1) <= UNIT_TOLERANCE) | (row_lengths == 0)
 
 
 def inverse(row_lengths: Floats) -> Floats:

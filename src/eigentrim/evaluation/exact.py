@@ -57,7 +57,7 @@ class TopK:
 
     def _offer(self, first: int, scores: Floats, offset: int) -> Ints:
         """Queue the scores that beat a query's worst kept one; soon very few do."""
-        bar = self._bar[first : first + len(scores), None]
+        bar: Floats = self._bar[first : first + len(scores), None]
         if np.isinf(bar[0]) and scores.shape[1] > self._limit:
             bar = np.nextafter(np.partition(scores, -self._limit)[:, -self._limit, None], -np.inf)
         flat = np.flatnonzero(scores > bar)
@@ -66,7 +66,7 @@ class TopK:
         waiting.append((queries, columns + offset, scores.ravel()[flat]))
         if sum(len(part[0]) for part in waiting) >= len(scores) * self._limit:
             self._merge(first)
-        return columns
+        return columns  # type: ignore[no-any-return]
 
     def _merge(self, first: int) -> None:
         queries, rows, scores = map(np.concatenate, zip(*self._waiting.pop(first), strict=True))
@@ -75,7 +75,7 @@ class TopK:
         order = np.argsort(queries.astype(np.uint16), kind="stable")
         queries = queries[order]
         places = self._limit + np.arange(len(queries)) - (np.cumsum(counts) - counts)[queries]
-        padding = ((0, 0), (0, counts.max()))
+        padding = ((0, 0), (0, int(counts.max())))
         all_scores = np.pad(self._scores[tile], padding, constant_values=-np.inf)
         all_rows = np.pad(self._rows[tile], padding, constant_values=-1)
         all_scores[queries, places], all_rows[queries, places] = scores[order], rows[order]
@@ -116,8 +116,8 @@ def named(places: Ints, ids: Sequence[PointId]) -> list[list[PointId]]:
 def all_scores(queries: Floats, documents: Floats, metric: Metric) -> Floats:
     """(queries, documents). Under cosine the documents must have length 1 already."""
     if metric != "euclid":
-        return (unit(queries) if metric == "cosine" else queries) @ documents.T
+        return (unit(queries) if metric == "cosine" else queries) @ documents.T  # type: ignore[no-any-return]
     origin = middle(documents)
     queries, documents = queries - origin, documents - origin
     squares = lengths(queries)[:, None] ** 2 + lengths(documents) ** 2 - 2 * queries @ documents.T
-    return np.sqrt(np.maximum(squares, 0))
+    return np.sqrt(np.maximum(squares, 0))  # type: ignore[no-any-return]

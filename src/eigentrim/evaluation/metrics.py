@@ -44,7 +44,7 @@ def ndcg[K: Hashable](
 def random_ndcg[K: Hashable](grades: Sequence[Mapping[K, float]], count: int) -> Floats:
     """What ranking `count` documents at random scores on average."""
     weight = sum(_DISCOUNTS) / count
-    return np.minimum([weight * sum(judged.values()) / _ideal(judged) for judged in grades], 1)
+    return np.array([min(weight * sum(judged.values()) / _ideal(judged), 1.0) for judged in grades])
 
 
 def _discounted(gains: Sequence[float]) -> float:

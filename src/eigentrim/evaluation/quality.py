@@ -87,8 +87,8 @@ def compare(
             if run
         )
         measures[name] = Measure(
-            compressed=ours.mean(),
-            uncompressed=theirs[0].mean() if theirs else None,
+            compressed=float(ours.mean()),
+            uncompressed=float(theirs[0].mean()) if theirs else None,
             p_value=p_value(ours, theirs[0]) if theirs else None,
         )
         if theirs and name == NDCG:
@@ -111,6 +111,6 @@ def compare(
         queries=len(queries),
         labelled_queries=len(judged),
         metrics=measures,
-        agreement=shares.mean() if len(shares) else None,
+        agreement=float(shares.mean()) if len(shares) else None,
     )
     return Measured(evaluation, compressed, shares, sum(map(bool, stakes)), at_most)

@@ -37,7 +37,7 @@ def perfect(
         gaps = np.abs(values - size)
     furthest = np.where(np.isfinite(gaps), gaps, 0).max(axis=1, keepdims=True)
     # Where every hit is a copy, the furthest is no yardstick.
-    return gaps <= np.where(furthest <= _ROUNDING * size, 1, tolerance) * furthest  # type: ignore[no-any-return]
+    return gaps <= np.where(furthest <= _ROUNDING * size, 1, tolerance) * furthest
 
 
 def self_matches(

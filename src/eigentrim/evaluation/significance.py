@@ -18,7 +18,7 @@ def standard_errors_ahead(challenger: Floats, incumbent: Floats) -> float:
     gaps = challenger - incumbent
     if len(gaps) < 2 or not gaps.any():
         return 0.0
-    return float(gaps.mean() / max(gaps.std(ddof=1) / math.sqrt(len(gaps)), 1e-12))
+    return float(gaps.mean() / max(float(gaps.std(ddof=1)) / math.sqrt(len(gaps)), 1e-12))
 
 
 def p_value(a: Floats, b: Floats) -> float:

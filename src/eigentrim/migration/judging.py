@@ -263,7 +263,7 @@ class _Trial:
         group, shares = found
         return Tenant(
             filter=str(group),
-            agreement=shares.mean(),
+            agreement=float(shares.mean()),
             at_most=min(1, upper_bound(shares)),
             floor=round(_FAIR_SHARE * owed, 3),
         )

@@ -148,7 +148,7 @@ def make_plan(
                 k=c.k,
                 codec=c.codec.name,
                 bytes=budgets.size(c),
-                score=s.mean(),
+                score=float(s.mean()),
                 held=bills.of(c).held if bills else None,
             )
             for c, s in validation.results.items()
@@ -168,7 +168,7 @@ def _estimate(trial: Trial, reserved: Ints, nprobe: int | None) -> Estimate | No
     return Estimate(
         queries=len(reserved),
         score=score,
-        uncompressed=before.mean(),
+        uncompressed=float(before.mean()),
         kept=kept,
         losses=tuple(
             Loss(query=workload.names[reserved[at]], before=before[at], after=after[at])

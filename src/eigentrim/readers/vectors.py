@@ -84,7 +84,7 @@ class NpyFile(_MappedFile):
 
     def _map(self) -> NDArray[Any]:
         try:
-            return np.atleast_2d(np.lib.format.open_memmap(self._path, mode="r"))
+            return np.atleast_2d(np.lib.format.open_memmap(self._path, mode="r"))  # type: ignore[no-any-return]
         except (ValueError, EOFError, OverflowError, SyntaxError) as error:
             cause = str(error).splitlines()[0]
             if "Python objects" in cause:

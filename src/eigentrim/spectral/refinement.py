@@ -52,7 +52,7 @@ def refine(
         for at in range(0, len(start), rows):
             parts = (a[at : at + rows] for a in (matrix, start, slope, momentum, energy))
             _adam(step, rate, *parts)
-    return matrix  # type: ignore[no-any-return]
+    return matrix
 
 
 def _adam(step: int, rate: float, *arrays: Floats) -> None:
@@ -90,7 +90,7 @@ def _gradient(
     logits = _SHARPNESS * u @ coded.T
 
     answers = np.searchsorted(shown, positives)
-    known = grades[:, shown].toarray() > 0
+    known = grades[:, shown].toarray() > 0  # type: ignore[index]
     known[each, answers] = False  # the other positives are neither answer nor negative
     error = _softmax(np.where(known, -np.inf, logits))
     error[each, answers] -= 1
@@ -108,7 +108,7 @@ def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
 
 def _softmax(logits: Floats) -> Floats:
     weights = np.exp(logits)  # cosines are bounded, so this cannot overflow
-    return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _through_norm(slope: Floats, units: Floats, scale: Floats) -> Floats:

@@ -71,5 +71,5 @@ class Residuals:
         if not support.any():
             return prior
         noise = self.error**2
-        signal = max(0.0, np.median(self.residual[support] ** 2 / 0.455 - noise[support]))
+        signal = max(0.0, float(np.median(self.residual[support] ** 2 / 0.455 - noise[support])))
         return prior * np.exp(self.residual * signal / np.maximum(signal + noise, 1e-12))  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ _TOLERANCE = 1e-5
 
 @cache
 def _probes(dim: int) -> Floats:
-    return np.sin(np.outer(np.arange(1, dim + 1) ** 2, np.sqrt([2, 3]))).astype(np.float32)
+    return np.sin(np.outer(np.arange(1, dim + 1) ** 2, np.sqrt([2, 3]))).astype(np.float32)  # type: ignore[no-any-return]
 
 
 def digests(vectors: Floats) -> list[int]:

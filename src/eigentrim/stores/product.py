@@ -98,7 +98,7 @@ def encode(rows: Floats, codebook: Floats) -> Ints:
 def decode(codes: Ints, codebook: Floats) -> Floats:
     m, size, width = codebook.shape
     cells = codes + np.arange(m) * size
-    return codebook.reshape(-1, width).take(cells, axis=0).reshape(-1, m * width)  # type: ignore[no-any-return]
+    return codebook.reshape(-1, width).take(cells, axis=0).reshape(-1, m * width)
 
 
 def _lloyd_step(rows: Floats, codebook: Floats) -> tuple[Floats, Ints]:
@@ -110,6 +110,6 @@ def _lloyd_step(rows: Floats, codebook: Floats) -> tuple[Floats, Ints]:
         shape=(m * size, len(cells)),
     )
     counts = np.bincount(cells, minlength=m * size)[:, None]
-    means = members @ rows.reshape(-1, width) / np.maximum(counts, 1)
+    means = np.asarray(members @ rows.reshape(-1, width)) / np.maximum(counts, 1)
     moved = np.where(counts > 0, means, codebook.reshape(-1, width))
     return moved.astype(np.float32).reshape(codebook.shape), codes

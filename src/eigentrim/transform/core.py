@@ -261,7 +261,7 @@ class Transform:
     @cached_property
     def _untempering(self) -> Floats:
         wide = self.matrix.astype(np.float64)
-        return np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T.astype(np.float32)
+        return np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T.astype(np.float32)  # type: ignore[no-any-return]
 
     @cached_property
     def _tilt(self) -> Floats:

@@ -35,7 +35,7 @@ class Preimages:
         base, rays = self._centre + self._mark, stored @ self._inverse
         a, b, c = lengths(rays) ** 2, rays @ base, base @ base - 1
         t = (np.sqrt(np.maximum(b * b - a * c, 0)) - b) / np.where(a > 0, a, 1)
-        return np.where(a[:, None] > 0, base + t[:, None] * rays, 0)
+        return np.where(a[:, None] > 0, base + t[:, None] * rays, 0)  # type: ignore[no-any-return]
 
     def of_points(self, stored: Floats, unit: bool) -> Floats:
         """centre + pinv(W) y, for transforms that keep lengths."""
@@ -44,7 +44,7 @@ class Preimages:
         if not unit:
             return points + size * self._mark  # type: ignore[no-any-return]
         spare = np.sqrt(np.maximum(1 - size**2 - self._mark @ self._mark, 0))
-        return np.where(size > 0, points + self._mark + spare * self._padding, 0)
+        return np.where(size > 0, points + self._mark + spare * self._padding, 0)  # type: ignore[no-any-return]
 
     def marked(self, probed: Floats, size: Floats, unit: bool) -> Mask:
         """Which vectors are stand-ins, from their products with `probes` and their lengths."""

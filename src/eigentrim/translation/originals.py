@@ -28,7 +28,7 @@ def original_vectors(
         return {layout.vector: vectors}
     given, marked, wanted = vectors[rows], marked[rows], [ids[row] for row in rows]
     originals = _held(upstream, source, layout.vector, transform.input_dim, wanted)
-    scaled = unit if transform.metric == "cosine" else np.asarray
+    scaled = unit if transform.metric == "cosine" else lambda rows: rows
     own = _close(scaled(given), scaled(originals), _SAME_IN_FLOAT16)
     if marked.any():  # the stored type may be lossy, so the target's own copy is what must match
         stored = transform.restore(_held(upstream, target, layout.stored, transform.k, wanted))

@@ -189,7 +189,9 @@ class QdrantCodecs:
     def train(self, codec: Codec, training: Training) -> simulation.Simulation:
         kind, family, sample = KINDS[codec.name], _family(codec), training.documents
         metric: Metric = "euclid" if training.metric == "euclid" else "dot"
-        kept: simulation.Decode = turbo4.rounded if kind.datatype == "turbo4" else np.asarray
+        kept: simulation.Decode = np.asarray
+        if kind.datatype == "turbo4":
+            kept = turbo4.rounded
         coded: simulation.Decode = np.asarray
         if family == "scalar":
             coded = simulation.scalar(sample)

@@ -63,6 +63,6 @@ def turbo(sample: Floats, bits: int) -> Decode:
 
     def decoded(rows: Floats) -> Floats:
         rounded = turbo4.nearest((unit(rows) @ rotation - mean) / spread, bits) * spread + mean
-        return unit(rounded) @ rotation.T * lengths(rows)[:, None]
+        return unit(rounded) @ rotation.T * lengths(rows)[:, None]  # type: ignore[no-any-return]
 
     return decoded

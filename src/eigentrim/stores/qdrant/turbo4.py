@@ -28,7 +28,7 @@ def rounded(rows: Floats) -> Floats:
     """What a search scores. A point that is read back has this direction."""
     turn = rotation(rows.shape[1])
     levels = nearest(_standardised(rows @ turn))
-    return levels @ turn.T * inverse(lengths(levels)) * lengths(rows)[:, None]
+    return levels @ turn.T * inverse(lengths(levels)) * lengths(rows)[:, None]  # type: ignore[no-any-return]
 
 
 def rescaled(held: Floats) -> Floats:

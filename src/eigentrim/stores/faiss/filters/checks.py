@@ -115,7 +115,7 @@ def lengths(field: Field) -> Any:
 
 
 def holds_null(field: Field) -> Mask:
-    return (field.kind == NULL) | ((field.kind == ARRAY) & (field.number > 0))  # type: ignore[no-any-return]
+    return (field.kind == NULL) | ((field.kind == ARRAY) & (field.number > 0))
 
 
 def geo_bounding_box(given: Any) -> Check:
@@ -142,7 +142,7 @@ def _at(inside: Callable[[Any, Any], Any]) -> Check:
         places = (field.kind == OBJECT) & np.isfinite(field.number)
         with np.errstate(invalid="ignore"):
             places[places] = inside(field.whole.view(np.float64)[places], field.number[places])
-        return places  # type: ignore[no-any-return]
+        return places
 
     return check
 

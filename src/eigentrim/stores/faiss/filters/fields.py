@@ -92,12 +92,12 @@ class Field:
 
     def items(self) -> Mask:
         """The entries that are matched: an array stands for its items, but only one level deep."""
-        return (self.kind != ARRAY) | self.inner  # type: ignore[no-any-return]
+        return (self.kind != ARRAY) | self.inner
 
     def among(self, kind: int, wholes: Iterable[int]) -> Mask:
         wanted = np.fromiter(wholes, np.int64)
         found = self.whole == wanted[0] if len(wanted) == 1 else np.isin(self.whole, wanted)
-        return found & (self.kind == kind)  # type: ignore[no-any-return]
+        return found & (self.kind == kind)
 
     def texts_where(self, test: Callable[[str], bool]) -> Mask:
         return self.by_text(np.fromiter(map(test, self.texts), bool, len(self.texts)))
