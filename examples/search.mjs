@@ -24,15 +24,16 @@ const unit = (vector) => {
 // Load once. Load again if a query fails on an unknown vector name: the alias has moved.
 const { metadata } = (await call("")).config;
 const header = JSON.parse(metadata.eigentrim);
-if (header.format !== 1) throw new Error(`format ${header.format} is not known`);
+if (header.format > 2) throw new Error(`format ${header.format} is not known`);
 const parts = Array.from({ length: header.parts }, (_, n) => metadata[`eigentrim_transform_${n}`]);
 const transform = JSON.parse(parts.join(""));
-const matrix = Array.from(new Uint16Array(bytes(transform.matrix)), half);
+const matrix = Array.from(new Uint16Array(bytes(transform.query_matrix ?? transform.matrix)), half);
+const bias = transform.query_bias ? new Float32Array(bytes(transform.query_bias)) : new Array(transform.k).fill(0);
 const centre = new Float32Array(bytes(transform.query_centre));
 
 function project(query) {
   const x = transform.normalise || transform.metric === "cosine" ? unit(query) : query;
-  const y = new Array(transform.k).fill(0);
+  const y = Array.from(bias);
   x.forEach((value, i) => {
     for (let j = 0; j < transform.k; j++) y[j] += (value - centre[i]) * matrix[i * transform.k + j];
   });

@@ -1,5 +1,6 @@
 import contextlib
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,7 +52,7 @@ def test_other_json_is_refused(value):
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(InputError, match="upgrade eigentrim"):
-        Transform.from_json(TEXT.replace(b'"format": 1', b'"format": 2'))
+        Transform.from_json(TEXT.replace(b'"format": 1', b'"format": 3'))
 
 
 def test_it_cannot_be_changed():
@@ -120,3 +121,45 @@ def test_a_vector_with_length_is_refused_by_a_transform_that_would_lose_it():
         fit(DOCS, 6, metric="dot").documents(3 * DOCS[:1], ["x"])
     with pytest.raises(InputError, match="different lengths"):
         fit(LONG, 6, metric="dot", method="spectemp")
+
+
+def with_own_query_side(transform):
+    rng, (matrix, bias) = np.random.default_rng(0), transform.query_map
+    matrix = 3 * (matrix + 0.2 * rng.standard_normal(matrix.shape))
+    return transform.with_query_map(matrix, 3 * bias + 0.1), matrix, 3 * bias + 0.1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_query_matrix_changes_queries_alone(kind):
+    vectors, options = KINDS[kind]
+    plain = fit(vectors, 6, **options)
+    made, matrix, bias = with_own_query_side(plain)
+    transform = Transform.from_json(replace(made, revision=4).to_json())
+    assert (transform.fingerprint, transform.revision) == (plain.fingerprint, 4)
+    stored = transform.documents(vectors)
+    np.testing.assert_array_equal(stored, plain.documents(vectors))
+
+    expected = vectors[:3] @ matrix + bias
+    if transform.normalise:
+        expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    rows = np.vstack([vectors[:3], transform.restore(stored[3:4])])
+    (projected, scale), native = transform.project(rows), np.linspace(0.1, 0.9, 5)
+    tolerance = 2e-3 * np.abs(expected).max()
+    np.testing.assert_allclose(projected, np.vstack([expected, stored[3]]), atol=tolerance)
+    mapped = np.broadcast_to(scale.to_original(native), (4, 5))
+    for row, direction, scores in zip(rows, projected, mapped, strict=True):
+        one, one_scale = transform.project(row)
+        np.testing.assert_allclose(one, direction, atol=tolerance)
+        np.testing.assert_allclose(one_scale.to_original(native), scores, rtol=1e-3, atol=1e-4)
+
+
+def test_rotating_keeps_the_scores_of_a_query_matrix():
+    transform = with_own_query_side(TRANSFORM)[0]
+    turned = transform.rotated(np.linalg.qr(DOCS[:6, :6])[0])
+    before, after = (t.queries(DOCS[:9]) @ t.documents(DOCS).T for t in (transform, turned))
+    np.testing.assert_allclose(after, before, atol=3e-3)
+
+
+def test_only_what_a_reader_of_format_1_would_misuse_is_format_2():
+    transforms = TRANSFORM, with_own_query_side(TRANSFORM)[0], fit(DOCS, 6)
+    assert [json.loads(transform.to_json())["format"] for transform in transforms] == [1, 2, 2]

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from eigentrim.arrays import Floats
+from eigentrim.arrays import Floats, Mask
 from eigentrim.errors import InputError
 
 Metric = Literal["cosine", "dot", "euclid"]
@@ -88,11 +88,16 @@ class ScoreScale(NamedTuple):
     slope: Values
     length: Values
     bend: Values
+    other: tuple[Mask, Any] | None = None
+    """A column that says which queries take another scale, and that scale."""
 
     def to_original(self, scores: Floats) -> Floats:
         native, original = self.calibration.knots
         plain = self.plain_native(scores.astype(np.float64))
-        return self._original(np.interp(plain, native, original))  # type: ignore[no-any-return]
+        mapped: Floats = self._original(np.interp(plain, native, original))
+        if self.other is None:
+            return mapped
+        return np.where(self.other[0], self.other[1].to_original(scores), mapped)
 
     def one_to_original(self, score: float) -> float:
         plain, calibration = self.plain_native(score), self.calibration
@@ -101,11 +106,14 @@ class ScoreScale(NamedTuple):
 
     def to_native(self, scores: Values) -> Values:
         native, original = self.calibration.knots
-        return self._native(np.interp(self.plain_original(scores), original, native))
+        mapped = self._native(np.interp(self.plain_original(scores), original, native))
+        if self.other is None:
+            return mapped
+        return np.where(self.other[0], self.other[1].to_native(scores), mapped)
 
     def plain_native(self, scores: Values) -> Values:
         """Native scores as the calibration's argument."""
-        _, metric, unit, anchor, slope, length, bend = self
+        _, metric, unit, anchor, slope, length, bend, _ = self
         if not unit:
             return scores if metric == "euclid" else scores / length
         if metric == "euclid":

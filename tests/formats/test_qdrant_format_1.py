@@ -42,7 +42,7 @@ def test_a_qdrant_collection(qdrant):
     ("key", "old", "new", "message"),
     [
         ("eigentrim_transform_0", '"k": 4', '"k": 5', "damaged"),
-        ("eigentrim", '"format": 1', '"format": 2', "upgrade"),
+        ("eigentrim", '"format": 1', '"format": 3', "upgrade"),
     ],
 )
 def test_damaged_or_newer_metadata_is_refused(qdrant, key, old, new, message):

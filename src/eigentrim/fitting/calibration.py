@@ -38,7 +38,7 @@ def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> 
     stored, some = transform.documents(documents), min(_STAND_INS, len(documents) // 2)
     order = np.random.default_rng(0).permutation(len(documents))
     points, rest = documents[order[:some]], (documents[order[some:]], stored[order[some:]])
-    as_points = replace(transform, query_centre=transform.document_centre)
+    as_points = transform.for_points
     between_points = for_queries = _Pairs(as_points, *rest, points[:_POINT_QUERIES]).matched()
     if queries is not None and len(asked := queries[lengths(queries) > 0]) >= _FEWEST_QUERIES:
         pairs = _Pairs(transform, documents, stored, asked[:: 1 + len(asked) // _QUERIES])
@@ -54,7 +54,7 @@ def _line(transform: Transform, points: Floats) -> Calibration:
     centred = points - transform.document_centre
     if not (whole := float(np.median(lengths(centred)))):
         return Calibration()
-    kept = np.median(transform.untempered_length(centred @ transform.matrix))
+    kept = np.median(transform.for_points.untempered_length(centred @ transform.matrix))
     bend = float(np.interp(1 - (kept / whole) ** 2, *_BEND_BY_LOSS))
     return Calibration(span_gain=_QUERY_SHARE * whole, bend=bend)
 

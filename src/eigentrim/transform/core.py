@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +31,7 @@ _ORDINARY_SIZES = (1e-6, 1e6)
 _TINY_REACH = 1e-15
 _TOP_ANCHOR = 0.999
 _LEAST_SLOPE = 1e-4
+_RIDGE = 1e-15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +40,9 @@ class Transform:
 
     W is (d, k), and is rounded to float16 on construction: what is evaluated is what is stored.
     Where `unit_input` holds, x is scaled to length 1 first, and a zero vector stays zero.
+
+    The matrix and the centres never change, and make the `fingerprint`. The query side, which is
+    the `query_matrix`, the `query_bias` and the `calibration`, may; `revision` counts the changes.
     """
 
     matrix: Floats
@@ -50,20 +54,32 @@ class Transform:
     calibration: Calibration = field(default_factory=Calibration)
     point_calibration: Calibration = field(default_factory=Calibration)
     """For scores between two stored points, which spread differently from a query's."""
+    query_matrix: Floats | None = None
+    """V, (d, k): if given, a query becomes (x − query_centre) V + query_bias. It is rounded as W
+    is. Points, examples and vectors that were read back are documents, and still take W."""
+    query_bias: Floats | None = None
+    revision: int = 0
 
     def __post_init__(self) -> None:
+        def scale_of(values: Floats) -> Any:  # where it is free, use the best of float16's range
+            return np.abs(values).max() if self.normalise else 1
+
         matrix = np.asarray(self.matrix)
-        if self.normalise:  # the scale is free, so use the best of float16's range
-            matrix = matrix / np.abs(matrix).max()
-        arrays = {
-            "matrix": matrix.astype(np.float16),
-            "document_centre": self.document_centre,
-            "query_centre": self.query_centre,
+        arrays: dict[str, tuple[Any, tuple[int, ...]]] = {
+            "matrix": ((matrix / scale_of(matrix)).astype(np.float16), matrix.shape),
+            "document_centre": (self.document_centre, matrix.shape[:1]),
+            "query_centre": (self.query_centre, matrix.shape[:1]),
         }
-        for name, values in arrays.items():
+        if (own := self.query_matrix) is not None:
+            bias = np.zeros(matrix.shape[1:]) if self.query_bias is None else self.query_bias
+            arrays["query_matrix"] = (own / scale_of(own)).astype(np.float16), matrix.shape
+            arrays["query_bias"] = bias / scale_of(own), matrix.shape[1:]
+        elif self.query_bias is not None:
+            raise InputError("a transform's query_bias needs a query_matrix")
+        for name, (values, shape) in arrays.items():
             frozen = np.array(values, dtype=np.float32, order="C")
-            if not np.isfinite(frozen).all() or len(frozen) != len(matrix):
-                raise InputError(f"a transform's {name} must be finite, with {len(matrix)} rows")
+            if not np.isfinite(frozen).all() or frozen.shape != shape:
+                raise InputError(f"a transform's {name} must be finite, with the shape {shape}")
             frozen.flags.writeable = False
             object.__setattr__(self, name, frozen)
         if len(self.calibration.tilt) not in (0, matrix.shape[-1]):
@@ -105,6 +121,37 @@ class Transform:
             digest.update(centre.astype("<f4").tobytes())
         return digest.hexdigest()[:16]
 
+    @cached_property
+    def query_map(self) -> tuple[Floats, Floats]:
+        """(d, k) and (k,): a query becomes x A + b, before any normalising."""
+        matrix = self.matrix if self.query_matrix is None else self.query_matrix
+        bias = -(self.query_centre @ matrix)
+        return matrix, bias if self.query_bias is None else bias + self.query_bias
+
+    def with_query_map(self, matrix: Floats, bias: Floats) -> Self:
+        """With this for its `query_map`. The score map then needs fitting again."""
+        return replace(self, query_matrix=matrix, query_bias=bias + self.query_centre @ matrix)
+
+    def rotated(self, rotation: Floats) -> Self:
+        """With both sides followed by a (k, k) rotation."""
+        turned = {
+            name: values @ rotation
+            for name in ("matrix", "query_matrix", "query_bias")
+            if (values := getattr(self, name)) is not None
+        }
+        return replace(self, **turned)
+
+    @cached_property
+    def for_points(self) -> Self:
+        """The transform that takes each query for a document."""
+        return replace(
+            self,
+            query_centre=self.document_centre,
+            query_matrix=None,
+            query_bias=None,
+            calibration=self.point_calibration,
+        )
+
     def describe(self) -> dict[str, Any]:
         return {
             **self.fit.model_dump(exclude={"query_marks"}, exclude_none=True),
@@ -112,6 +159,7 @@ class Transform:
             "k": self.k,
             "metric": self.metric,
             "fingerprint": self.fingerprint,
+            "revision": self.revision,
             "score_error": round(self.calibration.error, 4),
         }
 
@@ -126,7 +174,7 @@ class Transform:
             names = range(at, at + step) if ids is None else ids[at : at + step]
             size = self.check(block, names)
             products = np.matmul(block, self.matrix, out=out[at : at + step])
-            self._finish(products, size[:, None], self._offsets[0])
+            self._finish(products, size[:, None], self._document_offset)
         return out if given.ndim == 2 else out[0]
 
     def check(self, rows: Floats, ids: Sequence[object]) -> Floats:
@@ -151,12 +199,15 @@ class Transform:
         size: Values
         anchor: Values
         reach: Values
+        points = None  # a vector that was read back is a document, and ranks as a query by id does
         if given.ndim == 2:
-            projected, size, anchor, reach = self._project_rows(given)
+            projected, points, size, anchor, reach = self._project_rows(given)
         elif found := self._project_ordinary(given):
             projected, size, anchor, reach = found
         else:
-            rows, *columns = self._project_rows(given[None])
+            rows, points, *columns = self._project_rows(given[None])
+            if points is not None:
+                return self.for_points.project(given)
             projected, (size, anchor, reach) = rows[0], (column.item() for column in columns)
         anchor = anchor / size if self.normalise else 0.0
         anchor -= positive(anchor - _TOP_ANCHOR)
@@ -170,23 +221,26 @@ class Transform:
         if gain is not None:
             slope = slope - positive(slope - gain * reach / size - _LEAST_SLOPE)
         scale = ScoreScale(calibration, self.metric, self.unit_input, anchor, slope, size, bend)
-        return projected, scale
+        if points is None:
+            return projected, scale
+        as_points, theirs = self.for_points.project(given)
+        return np.where(points, as_points, projected), scale._replace(other=(points, theirs))
 
     def untempered_length(self, projected: Floats) -> Values:
-        """The length of the shortest x with x W = `projected`; a column of them for a matrix."""
+        """The length of the shortest x with x A = `projected`; a column of them for a matrix."""
         within = projected.dot(self._untempering)
         return lengths(within)[:, None] if within.ndim == 2 else math.sqrt(within.dot(within))
 
-    def _project_rows(self, rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """(n, k), and three columns: |q|, q·μ, and the length that normalising removed."""
+    def _project_rows(self, rows: Floats) -> tuple[Floats, Mask | None, Floats, Floats, Floats]:
+        """(n, k), and four columns: which rows need the documents' side, if any do; |q|; q·μ; and
+        the length that normalising removed."""
         size = finite_lengths(rows, "query")[:, None]
-        products, k, offset = rows @ self._widened[:-1], self.k, self._offsets[1]
-        # A vector that was read back is a document, and ranks as a query by id does.
-        if self._two_centres and (marked := self._marked(products[:, k + 1 :], size)).any():
-            offset = np.where(marked[:, None], self._offsets[0], offset)
+        products, k, points = rows @ self._widened[:-1], self.k, None
+        if self._two_sided and (marked := self._marked(products[:, k + 1 :], size)).any():
+            points = marked[:, None]
         projected = np.ascontiguousarray(products[:, :k])
-        reach = self._finish(projected, size, offset)
-        return projected, size + _TINY, products[:, k : k + 1], reach
+        reach = self._finish(projected, size, -self.query_map[1])
+        return projected, points, size + _TINY, products[:, k : k + 1], reach
 
     def _project_ordinary(self, query: Floats) -> tuple[Floats, float, float, float] | None:
         """The same for one query with nothing unusual about it, by dot products alone.
@@ -251,17 +305,20 @@ class Transform:
         return size
 
     @cached_property
-    def _offsets(self) -> tuple[Floats, Floats]:
-        return self.document_centre @ self.matrix, self.query_centre @ self.matrix
+    def _document_offset(self) -> Floats:
+        return self.document_centre @ self.matrix  # type: ignore[no-any-return]
 
     @cached_property
-    def _two_centres(self) -> bool:
-        return not np.array_equal(self.document_centre, self.query_centre)
+    def _two_sided(self) -> bool:
+        same_centre = np.array_equal(self.document_centre, self.query_centre)
+        return self.query_matrix is not None or not same_centre
 
     @cached_property
     def _untempering(self) -> Floats:
-        wide = self.matrix.astype(np.float64)
-        return np.linalg.inv(np.linalg.cholesky(wide.T @ wide)).T.astype(np.float32)  # type: ignore[no-any-return]
+        wide = self.query_map[0].astype(np.float64)
+        gram = wide.T @ wide
+        gram += _RIDGE * gram.trace() * np.eye(self.k)  # a learned matrix may lack a direction
+        return np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)  # type: ignore[no-any-return]
 
     @cached_property
     def _tilt(self) -> Floats:
@@ -273,17 +330,22 @@ class Transform:
 
     @cached_property
     def _widened(self) -> Floats:
-        """W, the centre and the probes side by side, so that a query takes one product.
+        """The queries' matrix, the centre and the probes side by side, for one product a query.
 
         A last row, for the query's length, takes off the query centre and the probes' mark.
         """
-        columns = np.hstack([self.matrix, self.document_centre[:, None], self._preimages.probes])
-        offsets = np.hstack([self._offsets[1], 0, self._preimages.unit_probes])
+        matrix, bias = self.query_map
+        columns = np.hstack([matrix, self.document_centre[:, None], self._preimages.probes])
+        offsets = np.hstack([-bias, 0, self._preimages.unit_probes])
         return np.vstack([columns, -offsets], dtype=np.float32)
 
     def to_json(self) -> str:
+        """In format 1 wherever a release that knows no other would use it rightly."""
+        own, bias = self.query_matrix, self.query_bias
+        plain = own is None and self.calibration.span_gain is None
         return record.sealed(
             record.Document(
+                format=1 if plain else 2,
                 fingerprint=self.fingerprint,
                 input_dim=self.input_dim,
                 k=self.k,
@@ -295,15 +357,19 @@ class Transform:
                 document_centre=record.encode(self.document_centre, "<f4"),
                 query_centre=record.encode(self.query_centre, "<f4"),
                 matrix=record.encode(self.matrix, "<f2"),
+                query_matrix=None if own is None else record.encode(own, "<f2"),
+                query_bias=None if bias is None else record.encode(bias, "<f4"),
+                revision=self.revision,
             )
         )
 
     @classmethod
     def from_json(cls, text: str | bytes, what: str = "the transform") -> Self:
         stored = record.unsealed(record.Document, text, what)
+        own, bias, shape = stored.query_matrix, stored.query_bias, (stored.input_dim, stored.k)
         try:
             transform = cls(
-                record.decode(stored.matrix, "<f2", (stored.input_dim, stored.k)),
+                record.decode(stored.matrix, "<f2", shape),
                 record.decode(stored.document_centre, "<f4", (stored.input_dim,)),
                 record.decode(stored.query_centre, "<f4", (stored.input_dim,)),
                 stored.metric,
@@ -311,6 +377,9 @@ class Transform:
                 stored.fit,
                 stored.calibration,
                 stored.point_calibration,
+                None if own is None else record.decode(own, "<f2", shape),
+                None if bias is None else record.decode(bias, "<f4", shape[1:]),
+                stored.revision,
             )
         except ValueError as error:
             raise InputError(f"{what} is damaged: {error}") from error

@@ -36,7 +36,7 @@ class FitRecord(BaseModel):
 class Document(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
+    format: int = 2
     fingerprint: str
     input_dim: int = Field(ge=1, le=MAX_DIM)
     k: int = Field(ge=1, le=MAX_DIM)
@@ -48,6 +48,9 @@ class Document(BaseModel):
     document_centre: str
     query_centre: str
     matrix: str
+    query_matrix: str | None = None
+    query_bias: str | None = None
+    revision: int = Field(default=0, ge=0)
 
 
 def encode(values: Floats, dtype: str) -> str:

@@ -43,9 +43,7 @@ class Engine:
             whole.prepend_transform(_linear(rotation, coder.geometry.offset(rotation.shape[1])))
         if transform.normalise:
             whole.prepend_transform(faiss.NormalizationTransform(transform.k))
-        whole.prepend_transform(
-            _linear(transform.matrix, -transform.query_centre @ transform.matrix)
-        )
+        whole.prepend_transform(_linear(*transform.query_map))
         if transform.unit_input:
             whole.prepend_transform(faiss.NormalizationTransform(transform.input_dim))
         return cls(whole, coder.geometry, transform)

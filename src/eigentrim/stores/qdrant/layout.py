@@ -24,7 +24,7 @@ from eigentrim.stores.qdrant.settings import DISTANCES, dense_vectors, strict_mo
 from eigentrim.stores.qdrant.storage import KINDS
 from eigentrim.stores.state import State
 from eigentrim.transform import Transform
-from eigentrim.transform.record import FORMAT, sealed, unsealed
+from eigentrim.transform.record import sealed, unsealed
 
 HEADER = "eigentrim"
 STATE = "eigentrim_state"
@@ -51,7 +51,8 @@ _transforms = WeakValueDictionary[bytes, Transform]()
 class Header(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
+    format: int = 2
+    """1 unless queries have a matrix of their own, which readers of format 1 would pass over."""
     fingerprint: str
     vector: str
     """The name that applications know the vector by."""
@@ -191,6 +192,7 @@ class Layout:
         text, key = self.transform.to_json(), _header_key(self.place)
         parts = [text[at : at + _PART_CHARACTERS] for at in range(0, len(text), _PART_CHARACTERS)]
         header = Header(
+            format=1 if self.transform.query_matrix is None else 2,
             fingerprint=self.transform.fingerprint,
             vector=self.vector,
             codec=self.codec,
