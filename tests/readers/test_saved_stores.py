@@ -37,11 +37,11 @@ def langchain(shop, monkeypatch):
     home.InMemoryDocstore = type("InMemoryDocstore", (), {"__module__": home.__name__})
     monkeypatch.setitem(sys.modules, home.__name__, home)
 
-    def save(metadata, count=240):
+    def save(metadata, count=240, protocol=None):
         store, names = home.InMemoryDocstore(), list(map(str, shop.ids))[:count]
         pairs = zip(names, shop.texts, strict=False)
         store._dict = {name: Document(text, metadata=metadata) for name, text in pairs}
-        shop.save("saved/index.pkl", pickle.dumps((store, dict(enumerate(names)))))
+        shop.save("saved/index.pkl", pickle.dumps((store, dict(enumerate(names))), protocol))
         return shop.save("saved/index.faiss", shop.index())
 
     return save
@@ -64,7 +64,8 @@ def test_langchain_finds_its_documents_in_qdrant(shop, langchain):
     assert (found.page_content, found.metadata["page"]) == (shop.texts[7], 3)
 
 
-def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain):
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain, protocol):
     metadata = {
         "day": datetime.date(2020, 1, 2),
         "tags": {"b", "a"},
@@ -74,9 +75,10 @@ def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain):
         "gaps": [pd.NaT, pd.NA, np.str_("")],
         "since": [np.datetime64("2020-01-02"), np.datetime64("2020-01-02T03:04", "ns")],
         "arrays": [np.arange(4).reshape(2, 2).T, np.array(["a", 1], object)],
+        "turned": np.arange(8).reshape(2, 2, 2).transpose(1, 0, 2),
         "groups": collections.defaultdict(list, a=[1]),
     }
-    ids, payloads = shop.read(langchain(metadata))
+    ids, payloads = shop.read(langchain(metadata, protocol=protocol))
     assert ids == tuple(map(str, shop.ids))
     assert payloads[0]["metadata"] == {
         "day": "2020-01-02",
@@ -87,6 +89,7 @@ def test_the_index_file_brings_its_pickle_and_usual_metadata(shop, langchain):
         "gaps": [None, None, ""],
         "since": ["2020-01-02", "2020-01-02T03:04:00"],
         "arrays": [[[0, 2], [1, 3]], ["a", 1]],
+        "turned": [[[0, 1], [4, 5]], [[2, 3], [6, 7]]],
         "groups": {"a": [1]},
     }
 

@@ -32,14 +32,18 @@ class _Array(_Inert):
     """numpy makes an empty array, and then gives it its shape, type and bytes."""
 
 
-def _numbers(kind: _Inert, data: bytes, shape: Any = (), fortran: bool = False) -> Any:
+def _numbers(
+    kind: _Inert, data: bytes, shape: Any = (), layout: str = "C", axes: Any = None
+) -> Any:
     code, (_, order, *more) = str(kind.arguments[0]), kind.state
     if code in ("M8", "m8"):  # their unit is kept apart
         code += f"[{more[-1][1][0].decode()}]"
     if code in ("U0", "S0"):
         return ""
     # numpy refuses to make objects from a buffer.
-    values = np.frombuffer(data, order + code).reshape(shape, order="F" if fortran else "C")
+    values = np.frombuffer(data, order + code).reshape(shape, order="F" if layout == "F" else "C")
+    if axes is not None:
+        values = values.transpose(axes)
     return values.astype(f"{code[:2]}[us]" if code.endswith("[ns]") else code).tolist()
 
 
@@ -57,6 +61,7 @@ _BUILT_IN = {
 }
 _VALUES: dict[tuple[str, str], Any] = {
     ("numpy", "scalar"): _numbers,
+    ("numpy", "_frombuffer"): lambda data, kind, *shaping: _numbers(kind, data, *shaping),
     ("numpy", "_reconstruct"): lambda *_: _Array(),
     ("collections", "defaultdict"): lambda *_: {},
     ("pandas", "_nat_unpickle"): lambda *_: None,
@@ -110,9 +115,9 @@ def _plain(value: Any, path: Path) -> Any:
         return value
     if isinstance(value, _Array):
         _, shape, kind, fortran, data = value.state
-        return _plain(
-            data if isinstance(data, list) else _numbers(kind, data, shape, fortran), path
-        )
+        if isinstance(data, list):
+            return _plain(data, path)
+        return _plain(_numbers(kind, data, shape, "F" if fortran else "C"), path)
     if type(value).__name__ != "UUID":
         raise InputError(f"{path}: a document's metadata holds a {type(value).__name__}")
     return str(uuid.UUID(int=value.state["int"]))
