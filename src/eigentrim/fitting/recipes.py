@@ -21,6 +21,7 @@ from eigentrim.transform.marks import marks_of
 _COARSE_GAMMA = 0.4
 _COARSE_NOISE = 0.6
 _SHARED_MEAN = 0.5
+_MOST_NULL = 0.1
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Fitter:
     def require_rank(self, recipe: Recipe, k: int) -> None:
         if not (most := self.most_k(recipe)):
             raise InputError("the vectors are all the same (rank 0), so there is nothing to fit")
-        if k > most:
+        if k > most and most < (1 - _MOST_NULL) * self.sample.source.dim:
             raise InputError(
                 f"k is {k}, but the vectors span only {most} of their {self.sample.source.dim} "
                 f"dimensions (their numerical rank); choose k of at most {most}"
@@ -111,6 +112,7 @@ class Fitter:
         if training is None and recipe.needs_labels and not recipe.as_published:
             training = self.learners
         self.require_rank(recipe, k)
+        k = min(k, self.most_k(recipe))  # null directions hold only rounding
         record = {"method": recipe.method, "sample_size": sample.moments.count}
         matrix: Floats
         centre: Floats = np.zeros(dim)

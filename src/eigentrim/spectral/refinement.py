@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eigentrim.arrays import Floats, Ints, inverse, lengths, unit
+from eigentrim.spectral.descent import descend, noise, softmax, through_norm
 
 _SHARPNESS = 14
 _BATCH = 256
@@ -16,7 +17,6 @@ _STEPS = (40, 400)
 _LEARNING_RATE = 0.03
 _PULL = 0.3
 _QUERY_NOISE = 0.5
-_CACHED_VALUES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -41,27 +41,14 @@ def refine(
     `code_noise` is the length of noise added to projected documents, standing in for a quantiser.
     """
     rng = np.random.default_rng(seed)
-    # In the gradient's order: across two orders, the update below takes longer than the gradient.
-    start = (start / np.sqrt(np.mean(start**2))).astype(np.float32, order="C")
-    matrix, momentum, energy = start.copy(), np.zeros_like(start), np.zeros_like(start)
     steps = int(np.clip(_EPOCHS * len(examples.queries) / _BATCH, *_STEPS))
-    rows = max(1, _CACHED_VALUES // start.shape[1])
-    for step in range(1, steps + 1):
-        slope = _gradient(matrix, examples, caution, code_noise, rng)
-        rate = _LEARNING_RATE * (1 - (step - 1) / steps)
-        for at in range(0, len(start), rows):
-            parts = (a[at : at + rows] for a in (matrix, start, slope, momentum, energy))
-            _adam(step, rate, *parts)
-    return matrix
-
-
-def _adam(step: int, rate: float, *arrays: Floats) -> None:
-    """One update in place, with a pull towards the start."""
-    matrix, start, slope, momentum, energy = arrays
-    momentum += 0.1 * (slope - momentum)
-    energy += 0.01 * (slope**2 - energy)
-    direction = momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-9)
-    matrix -= rate * (direction + _PULL * (matrix - start))
+    return descend(
+        [start / np.sqrt(np.mean(start**2))],
+        lambda matrix: [_gradient(matrix, examples, caution, code_noise, rng)],
+        steps,
+        [_LEARNING_RATE],
+        _PULL,
+    )[0]
 
 
 def _gradient(
@@ -79,38 +66,23 @@ def _gradient(
     clean = examples.queries[batch]
     both = np.empty((len(batch) + len(shown), len(matrix)), np.float32)  # one product each way
     queries, documents = np.split(both, [len(batch)])
-    np.add(clean, _QUERY_NOISE * clean.std() * _noise(clean.shape, rng), out=queries)
+    np.add(clean, _QUERY_NOISE * clean.std() * noise(clean.shape, rng), out=queries)
     np.take(examples.documents, shown, axis=0, out=documents, mode="clip")
     documents -= examples.centre
 
     u, v = np.split(both @ matrix, [len(batch)])
     u_scale, v_scale = inverse(lengths(u)), inverse(lengths(v))
     u, v = u * u_scale, v * v_scale
-    coded = unit(v + code_noise / math.sqrt(v.shape[1]) * _noise(v.shape, rng)) if code_noise else v
+    coded = unit(v + code_noise / math.sqrt(v.shape[1]) * noise(v.shape, rng)) if code_noise else v
     logits = _SHARPNESS * u @ coded.T
 
     answers = np.searchsorted(shown, positives)
     known = grades[:, shown].toarray() > 0  # type: ignore[index]
     known[each, answers] = False  # the other positives are neither answer nor negative
-    error = _softmax(np.where(known, -np.inf, logits))
+    error = softmax(np.where(known, -np.inf, logits))
     error[each, answers] -= 1
     if caution:
-        teacher = _softmax(_SHARPNESS * unit(clean) @ documents.T * inverse(lengths(documents)).T)
-        error += caution * (_softmax(logits) - teacher - error)
-    slopes = _through_norm(error @ coded, u, u_scale), _through_norm(error.T @ u, v, v_scale)
+        teacher = softmax(_SHARPNESS * unit(clean) @ documents.T * inverse(lengths(documents)).T)
+        error += caution * (softmax(logits) - teacher - error)
+    slopes = through_norm(error @ coded, u, u_scale), through_norm(error.T @ u, v, v_scale)
     return both.T @ np.vstack(slopes)  # type: ignore[no-any-return]
-
-
-def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """Unit variance. Uniform draws are several times cheaper than normal ones."""
-    return (rng.random(shape, np.float32) - 0.5) * math.sqrt(12)
-
-
-def _softmax(logits: Floats) -> Floats:
-    weights = np.exp(logits)  # cosines are bounded, so this cannot overflow
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _through_norm(slope: Floats, units: Floats, scale: Floats) -> Floats:
-    """Carry a gradient back through x ↦ x / |x|."""
-    return (slope - units * np.einsum("ij,ij->i", slope, units)[:, None]) * scale  # type: ignore[no-any-return]
