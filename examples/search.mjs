@@ -27,6 +27,11 @@ const header = JSON.parse(metadata.eigentrim);
 if (header.format > 2) throw new Error(`format ${header.format} is not known`);
 const parts = Array.from({ length: header.parts }, (_, n) => metadata[`eigentrim_transform_${n}`]);
 const transform = JSON.parse(parts.join(""));
+// What `retune` has stored since, if anything. Until it is loaded again, results are merely older.
+let note = metadata.eigentrim_revision ?? "{}";
+if (note.startsWith("parts ")) note = note.split(" ").slice(1).map((part) => metadata[`eigentrim_revision_${part}`]).join("");
+const revision = JSON.parse(note);
+if (revision.format === 1 && revision.fingerprint === header.fingerprint) Object.assign(transform, revision.current);
 const matrix = Array.from(new Uint16Array(bytes(transform.query_matrix ?? transform.matrix)), half);
 const bias = transform.query_bias ? new Float32Array(bytes(transform.query_bias)) : new Array(transform.k).fill(0);
 const centre = new Float32Array(bytes(transform.query_centre));

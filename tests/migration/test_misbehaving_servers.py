@@ -9,7 +9,7 @@ import pytest
 from qdrant_client import models
 
 from eigentrim import CheckFailed, CompressedCollection, InputError, StoreError, Transform
-from eigentrim.stores.qdrant import destination, layout, lease
+from eigentrim.stores.qdrant import destination, layout, lease, notes
 from tests.support.data import embeddings, fill
 from tests.support.proxies import flaky, rest_proxy
 from tests.support.servers import Process, free_port
@@ -120,7 +120,7 @@ def test_a_half_made_target_is_replaced_unless_another_run_finishes_it(
     monkeypatch.setattr(destination, "_INCOMPLETE_WAITS", 1)
     with monkeypatch.context() as cut_off:
         whole = layout.Layout.metadata
-        cut_off.setattr(layout, "_PART_CHARACTERS", 1000)
+        cut_off.setattr(notes, "PART_CHARACTERS", 1000)
         cut_off.setattr(layout.Layout, "metadata", lambda self: whole(self)[:-1])
         with pytest.raises(StoreError, match="was not stored"):
             migrate()

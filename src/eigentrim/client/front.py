@@ -49,6 +49,9 @@ class Front:
         finally:
             gateway.forget()
 
+    def flush(self) -> None:
+        self._gateway.delivery.noting.flush()
+
     def _replaced(self, method: str, arguments: Arguments) -> list[str]:
         if method != "migrate":
             return [arguments["collection_name"]] if "collection_name" in arguments else []

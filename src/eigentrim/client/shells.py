@@ -44,6 +44,8 @@ class CompressedQdrantClient(QdrantClient):
 
     def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
         """Let go of the wrapped client, which closes itself unless someone else still holds it."""
+        if "wrapped" in vars(self):
+            self._front.flush()
         _let_go(self)
 
     def __del__(self) -> None:
@@ -77,6 +79,9 @@ class AsyncCompressedQdrantClient(AsyncQdrantClient):
     async def close(self, grpc_grace: float | None = None, **kwargs: Any) -> None:
         """Let go of the wrapped client, and close it unless someone else still holds it."""
         if "wrapped" in vars(self):
+            await bridge.run_plain(self._front.flush)
+            if "_blocking" in vars(self):
+                self._blocking.flush()
             alive, connection = (
                 weakref.ref(self.wrapped),
                 getattr(self.wrapped, "_client", self.wrapped),

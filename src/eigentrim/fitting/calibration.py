@@ -7,6 +7,7 @@ import numpy as np
 from eigentrim.arrays import Floats, lengths
 from eigentrim.evaluation.duplicates import unrepeated
 from eigentrim.evaluation.exact import all_scores
+from eigentrim.fitting.profiles import profiled
 from eigentrim.fitting.sample import FEW_ROWS, Sample
 from eigentrim.scores import Calibration, ScoreScale
 from eigentrim.transform import Transform
@@ -31,7 +32,8 @@ _TILT_RIDGE = 10
 
 
 def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> Transform:
-    documents = sample.some(FEW_ROWS)
+    """With its score maps, and the profiles by which `drift` knows that they still apply."""
+    transform, documents = profiled(transform, sample, queries), sample.some(FEW_ROWS)
     documents = unrepeated(documents[lengths(documents) > 0])  # copies would crowd the top
     if len(documents) < 4:
         return transform

@@ -16,6 +16,7 @@ from eigentrim.stores.qdrant.failures import TooLarge
 from eigentrim.translation.gateway import Gateway
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options
+from eigentrim.translation.routes import Newest
 from eigentrim.translation.upstream import Events, Request
 
 Credential = tuple[tuple[str, str], ...]
@@ -30,10 +31,11 @@ _log = logging.getLogger(__name__)
 class Translating:
     def __init__(self, relay: Relay, options: Options) -> None:
         self._writes: set[asyncio.Task[Any]] = set()
+        newest: Newest = {}
 
         @lru_cache(_MOST_CREDENTIALS)
         def gateway(credential: Credential) -> Gateway:
-            return Gateway(Questions(relay, credential), options, _EVENTS)
+            return Gateway(Questions(relay, credential), options, _EVENTS, newest)
 
         self.gateway: Callable[[Credential], Gateway] = gateway
 

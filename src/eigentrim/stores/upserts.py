@@ -43,3 +43,4 @@ def upsert(
         kept = [{} if row is None else old.payload(row) for row in places]
     others = [old.others[row] if old.others and row is not None else {} for row in places]
     index.write(Batch(listed, rows, kept, others, shard_key=shard_key))
+    index.arrived(rows)

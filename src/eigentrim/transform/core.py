@@ -32,6 +32,7 @@ _TINY_REACH = 1e-15
 _TOP_ANCHOR = 0.999
 _LEAST_SLOPE = 1e-4
 _RIDGE = 1e-15
+_UNSHOWN = {"query_marks", "retuned_marks", "documents", "queries"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,7 +155,7 @@ class Transform:
 
     def describe(self) -> dict[str, Any]:
         return {
-            **self.fit.model_dump(exclude={"query_marks"}, exclude_none=True),
+            **self.fit.model_dump(exclude=_UNSHOWN, exclude_none=True),
             "input_dim": self.input_dim,
             "k": self.k,
             "metric": self.metric,

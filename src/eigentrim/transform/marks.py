@@ -12,10 +12,16 @@ from eigentrim.transform import record
 
 _ROOTS = np.sqrt([2, 3, 5, 7])
 _TOLERANCE = 5e-3
+_MOST_KEPT = 100_000
 
 
-def marks_of(queries: Floats) -> str:
-    return record.encode(_projected(queries), "<f2")
+def marks_of(queries: Floats, earlier: str | None = None) -> str:
+    """With the latest of the `earlier` marks, if they are given."""
+    marks = _projected(queries)
+    if earlier is not None:
+        known = record.decode(earlier, "<f2", (-1, len(_ROOTS)))
+        marks = np.concatenate([known, marks[~among(earlier, queries)]])[-_MOST_KEPT:]
+    return record.encode(marks, "<f2")
 
 
 def among(marks: str, queries: Floats) -> Mask:

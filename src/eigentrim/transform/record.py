@@ -15,6 +15,20 @@ FORMAT = 1
 MAX_BYTES = 1 << 30
 
 
+class Profile(BaseModel):
+    """What some full-size vectors were like. The last three are their mean `Fitness`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    count: int
+    mean: str
+    variance: float = 0.0
+    kept: float | None = None
+    """For documents, what fresh ones should keep; None if there were too few to tell."""
+    spanned: float = 0.0
+    lean: float = 0.0
+
+
 class FitRecord(BaseModel):
     """How a transform was fitted. None of it affects the vectors."""
 
@@ -31,6 +45,10 @@ class FitRecord(BaseModel):
     """The labelled queries that it learned from, as `marks_of` gives them."""
     promised_agreement: float | None = None
     """What the plan that chose it promised, if that had no labels."""
+    retuned_marks: str | None = None
+    """The queries that `retune` learned from."""
+    documents: Profile | None = None
+    queries: Profile | None = None
 
 
 class Document(BaseModel):

@@ -9,6 +9,7 @@ from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.translation import writes
 from eigentrim.translation.filters import filters_on_vectors, with_vectors_renamed
 from eigentrim.translation.mirroring import MirroredWrite
+from eigentrim.translation.noting import Noting
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.routes import Route, Routes, View
 from eigentrim.translation.upstream import Reply, Request, Upstream
@@ -20,6 +21,7 @@ class Delivery:
     ) -> None:
         self._upstream, self._routes, self._mirror_failed = upstream, routes, mirror_failed
         self._claimed: set[tuple[str, bool, str, str | None]] = set()
+        self.noting = Noting(upstream)
 
     def write(self, request: Request, view: View) -> Reply:
         """Operators wait for the writers' lag after they change an alias. So a write that ends
@@ -67,7 +69,10 @@ class Delivery:
         operation, route = OPERATIONS[request.operation], view.route(name)
         if targets := self.targets(route, view):
             write = MirroredWrite(request, route, targets, self._upstream)
-            return write.send(self._mirror_failed), route, set(write.reached)
+            reply = write.send(self._mirror_failed)
+            for collection, written in write.written.items():
+                self.noting.add(collection, written)
+            return reply, route, set(write.reached)
         layout, filtered = view.layout(route.collection), filters_on_vectors(dialect, body)
         # An unawaited write under a stale name is dropped in silence. Where the server defers
         # points, awaiting one means waiting for an index, so there it is pinned instead.
@@ -77,12 +82,14 @@ class Delivery:
             if self.targets(route, view):
                 return self._once(request, view)
             layout = view.layout(route.collection, fresh=filtered or route.hidden)
+        written = []
         if layout is not None:
             body = with_vectors_renamed(dialect, body, layout.renamed) if filtered else body
-            body = writes.compressed(dialect, operation.carries, body, layout)
+            body = writes.compressed(dialect, operation.carries, body, layout, written)
             self.claim(route, layout)
         careful = bool(operation.carries and (not layout.defers if layout else route.hidden))
         reply = request.send(route.collection if pinned else name, body, request.awaited or careful)
         if pinned and route.hidden and view.is_outdated():  # it could not be pinned after all
             raise StaleLayout(f"the alias {name!r} moved during this write; send it again")
+        self.noting.add(route.collection, written)
         return reply, route, {route.collection}

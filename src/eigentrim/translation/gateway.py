@@ -15,18 +15,21 @@ from eigentrim.translation.filters import filters_on_vectors, with_vectors_renam
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.queries import Options, QueryRewriter
 from eigentrim.translation.recording import record
-from eigentrim.translation.routes import Routes, View
+from eigentrim.translation.routes import Newest, Routes, View
 from eigentrim.translation.upstream import Events, Reply, Request, Upstream
 
 _ATTEMPTS = 4
+_SEARCHES = ("query", "queries", "groups")
 
 
 class Gateway:
     """What it remembers was read with one credential, so it serves that one alone."""
 
-    def __init__(self, upstream: Upstream, options: Options, events: Events) -> None:
+    def __init__(
+        self, upstream: Upstream, options: Options, events: Events, newest: Newest | None = None
+    ) -> None:
         self._upstream, self._options = upstream, options
-        self.routes = Routes(upstream, events.reloaded)
+        self.routes = Routes(upstream, events.reloaded, {} if newest is None else newest)
         self.delivery = Delivery(upstream, self.routes, events.mirror_failed)
 
     def handle(self, request: Request) -> Reply:
@@ -69,6 +72,8 @@ class Gateway:
         if filtered or operation.pinned or reads.selects_by_name(dialect, body):
             route = view.pinned(name)
             name, hidden = route.collection, route.hidden
+        if operation.carries in _SEARCHES:
+            self.routes.follow(name)
         layout = view.layout(name, filtered or hidden) if operation.carries or filtered else None
         if filtered and layout is not None:
             body = with_vectors_renamed(dialect, body, layout.renamed)
@@ -78,7 +83,7 @@ class Gateway:
         reply = reads.READERS[operation.carries](
             body, rewriter, lambda rewritten: request.send(name, rewritten, request.awaited)
         )
-        if self._options.recorder and operation.carries in ("query", "queries", "groups"):
+        if self._options.recorder and operation.carries in _SEARCHES:
             record(self._options.recorder, dialect, request.collection, request.body)
         return reply
 

@@ -20,6 +20,7 @@ from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.translation import writes
 from eigentrim.translation.dialect import Node
 from eigentrim.translation.filters import with_vectors_renamed
+from eigentrim.translation.noting import Written
 from eigentrim.translation.operations import OPERATIONS
 from eigentrim.translation.originals import original_vectors
 from eigentrim.translation.routes import Route
@@ -58,9 +59,10 @@ class MirroredWrite:
             rewriter = writes.VectorRewriter(dialect, one.vector, originals, [one.vector])
             body = rewriter.rewrite(carries, body)
         sides = [_Side(route.source, route.source, None, body)]
+        self.written: dict[str, Written] = {name: [] for name in targets}
         for name, layout in targets.items():
             renamed = with_vectors_renamed(dialect, body, layout.renamed)
-            stored = writes.compressed(dialect, carries, renamed, layout)
+            stored = writes.compressed(dialect, carries, renamed, layout, self.written[name])
             sides.append(_Side(name, route.mirrors[name], layout, stored))
         self._source = sides[0]
         self._sides = sorted(sides, key=lambda side: side.collection != route.collection)

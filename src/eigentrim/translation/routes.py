@@ -3,15 +3,20 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from eigentrim.stores.qdrant import layout as names
-from eigentrim.stores.qdrant import switch
+from eigentrim.stores.qdrant import notes, switch
 from eigentrim.stores.qdrant.failures import Denied, NotFound, kind_of
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.translation.upstream import Upstream
 
 _NEVER = float("-inf")
+
+Newest = dict[str, tuple[float, list[int]]]
+"""When each name's revisions were last looked at, and what they were. Every credential on one
+server may share this, so that only one of them need look."""
 
 
 class Route(NamedTuple):
@@ -49,12 +54,13 @@ class _Aliases:
 class Routes:
     """Entries are replaced whole, so readers need no lock. Callers that miss share one request."""
 
-    def __init__(self, upstream: Upstream, reloaded: Callable[[], None]) -> None:
-        self._upstream, self._reloaded = upstream, reloaded
+    def __init__(self, upstream: Upstream, reloaded: Callable[[], None], newest: Newest) -> None:
+        self._upstream, self._reloaded, self._newest = upstream, reloaded, newest
         self.forget()
 
     def forget(self) -> None:
         self._layouts: dict[str, tuple[float, Layout | None]] = {}
+        self._tried: dict[str, float] = {}
         self._aliases = _Aliases({}, _NEVER)
         self._collections: set[str] = set()
 
@@ -76,7 +82,20 @@ class Routes:
                         raise
                     layout = None if info is None else Layout.read(info, name)
                     self._layouts[name] = known = (asked, layout)
+                    if layout is not None:
+                        self._newest[name] = asked, layout.revisions
         return known[1]
+
+    def follow(self, name: str) -> None:
+        """Take up a new revision. One caller looks, and the others go on with the older one."""
+        if (known := self._layouts.get(name)) is None or known[1] is None:
+            return
+        (seen, revisions), now = self._newest.get(name, (_NEVER, [])), time.monotonic()
+        ours = revisions == known[1].revisions
+        if now - (seen if ours else self._tried.get(name, _NEVER)) > notes.FOLLOW_SECONDS:
+            self._newest[name], self._tried[name] = (now, revisions), now
+            with suppress(Exception):  # the revision that it has is still right
+                self.layout(name, now)
 
     def route(self, name: str, since: float | None = None) -> tuple[Route, float]:
         """And when it was seen: after `since`, or within half the writers' lag."""

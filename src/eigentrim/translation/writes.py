@@ -1,6 +1,7 @@
 """Rewriting the vectors in a write, and listing the points that it names."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from eigentrim.arrays import Floats
@@ -8,6 +9,7 @@ from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.translation.dialect import Dialect, Node, listed
+from eigentrim.translation.noting import Written
 from eigentrim.translation.operations import OPERATIONS, Carries
 
 Replace = Callable[[Floats, list[Any]], dict[str, Floats]]
@@ -69,11 +71,18 @@ class VectorRewriter(NamedTuple):
         return points
 
 
-def compressed(dialect: Dialect, carries: Carries, body: Node, layout: Layout) -> Node:
+def compressed(
+    dialect: Dialect, carries: Carries, body: Node, layout: Layout, written: Written
+) -> Node:
+    """The vectors that it replaces are added to `written`."""
+
+    def stored(one: Layout, vectors: Floats, ids: list[Any]) -> dict[str, Floats]:
+        written.append((one, vectors))
+        return one.stored_vectors(vectors, ids)
+
     for one in layout.all:
-        body = VectorRewriter(dialect, one.vector, one.stored_vectors, one.names).rewrite(
-            carries, body
-        )
+        rewriter = VectorRewriter(dialect, one.vector, partial(stored, one), one.names)
+        body = rewriter.rewrite(carries, body)
     return body
 
 

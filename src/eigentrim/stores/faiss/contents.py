@@ -182,8 +182,9 @@ class Contents:
         """Whether the index file that was saved holds exactly the points that are here."""
         return not (self._frames or self._changes)
 
-    def write_index(self, sink: Callable[[bytes], int]) -> None:
+    def write_index(self, sink: Callable[[bytes], int], transform: Transform) -> None:
         labels = None if self.records.labels_are_rows else self.records.table["label"]
+        self.engine.ask_with(transform)
         self.engine.write(sink, labels)
 
     def save(self, whole: bool, **members: Any) -> None:
@@ -214,7 +215,7 @@ class Contents:
             self._folder.new("index", "faiss"),
             self._folder.new("table", "bin"),
         )
-        self.write_index(self._index.write)
+        self.write_index(self._index.write, self.transform)
         self._table.append(Frame(self.records.columns(), _NO_ROWS, _NO_CODES).pieces())
         self._frames = self._changes = 0
         return self._index

@@ -7,7 +7,7 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
-from eigentrim.arrays import Floats, Ints
+from eigentrim.arrays import Floats, Ints, lengths
 from eigentrim.stores.faiss import fastscan, scans
 from eigentrim.stores.faiss.coder import FaissCoder, Geometry
 from eigentrim.stores.faiss.lists import Codes, lists_of
@@ -48,6 +48,11 @@ class Engine:
             whole.prepend_transform(faiss.NormalizationTransform(transform.input_dim))
         return cls(whole, coder.geometry, transform)
 
+    def ask_with(self, transform: Transform) -> None:
+        """Have the stages that other readers use project queries by this revision."""
+        stage = faiss.downcast_VectorTransform(self._whole.chain.at(int(transform.unit_input)))
+        _fill(stage, *transform.query_map)
+
     def write(self, sink: Callable[[bytes], int], labels: Ints | None) -> None:
         """With each row's label for its id. Through Python, so that a full disk is an OSError."""
         self._whole.ntotal = self._inner.ntotal
@@ -63,6 +68,14 @@ class Engine:
     def decode(self, codes: Codes) -> Floats:
         vectors: Floats = self._coder.sa_decode(codes) / self.geometry.shrink
         return vectors if self._rotation is None else vectors @ self._rotation.T
+
+    def as_ranked(self, codes: Codes) -> tuple[Floats, Floats]:
+        """(n, k) and (n,): the index ranks by a query's product with the first, plus the second."""
+        vectors = self._coder.sa_decode(codes) if len(codes) else np.zeros((0, self._coder.d))
+        bias = lengths(vectors) ** 2 / -2 * (self._coder.metric_type == faiss.METRIC_L2)
+        if self._rotation is not None:
+            vectors, bias = vectors @ self._rotation.T, bias + vectors @ self._offset
+        return vectors / self.geometry.shrink, bias / self.geometry.shrink
 
     def add(self, rows: Ints, vectors: Floats) -> None:
         self.lists.add(rows, self.encode(vectors))
@@ -91,7 +104,11 @@ class Engine:
 
 def _linear(matrix: Floats, bias: Floats) -> Any:
     stage = faiss.LinearTransform(*matrix.shape, True)
-    faiss.copy_array_to_vector(matrix.T.ravel(), stage.A)
-    faiss.copy_array_to_vector(bias, stage.b)
+    _fill(stage, matrix, bias)
     stage.is_trained = True
     return stage
+
+
+def _fill(stage: Any, matrix: Floats, bias: Floats) -> None:
+    faiss.copy_array_to_vector(matrix.T.ravel(), stage.A)
+    faiss.copy_array_to_vector(bias, stage.b)

@@ -1,5 +1,6 @@
 """A compressed collection in a FAISS folder, as its users see it."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
@@ -10,6 +11,7 @@ import numpy as np
 from eigentrim.arrays import Floats, Ints, Mask
 from eigentrim.errors import CheckFailed, InputError, StoreError
 from eigentrim.ids import PointId
+from eigentrim.stores.arrivals import Arrivals
 from eigentrim.stores.batch import Batch, Payload, ShardKey, payload_json
 from eigentrim.stores.codecs import Footprint, require_half_range
 from eigentrim.stores.digests import digests, unchanged
@@ -17,11 +19,16 @@ from eigentrim.stores.faiss.access import Access
 from eigentrim.stores.faiss.contents import Contents
 from eigentrim.stores.faiss.export import export
 from eigentrim.stores.faiss.folder import FORMAT, Folder, Manifest
+from eigentrim.stores.faiss.notes import FolderNotes
 from eigentrim.stores.faiss.records import Status
 from eigentrim.stores.faiss.spelling import Keys
 from eigentrim.stores.protocols.searching import Hit, Neighbours
+from eigentrim.stores.protocols.tuning import Ranking, Stored
+from eigentrim.transform import Transform, revision
 
 _FAILED = "a write to it failed; open it again to get what was last saved"
+FOLLOW_SECONDS = 1.0
+"""How often a handle that is in use looks for a new revision."""
 
 
 class FaissIndex:
@@ -33,6 +40,7 @@ class FaissIndex:
         self._folder, self._access = folder, Access()
         self._unusable: str | None = None
         self._seen = b""
+        self.notes, self._arrivals = FolderNotes(folder.path), Arrivals()
         self._load(manifest)
 
     def _load(self, manifest: Manifest) -> None:
@@ -49,12 +57,28 @@ class FaissIndex:
                     ) from None
                 else:
                     raise
-        self.transform = self._contents.transform
+        self.transform = self.migrated = self._contents.transform
         self.codec, self.state = manifest.codec, manifest.state
+        self._stamp: object = None
+        self.follow()
+
+    def follow(self) -> None:
+        self._follow_at = time.monotonic() + FOLLOW_SECONDS
+        with self._access:
+            if (stamp := self.notes.stamp(revision.NOTE)) != self._stamp:
+                text = self.notes.read(revision.NOTE)
+                self.transform = revision.revised(self.migrated, text, self._folder.path)
+                self._stamp = stamp
+
+    def _keep_up(self) -> None:
+        if time.monotonic() > self._follow_at:
+            with suppress(InputError, OSError):  # the revision that it has is still right
+                self.follow()
 
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> list[list[Hit]]:
+        self._keep_up()
         with self._access:
             rows, scores = self._find(queries, limit, where, native)
             records, width, rows = self._contents.records, rows.shape[1], rows.ravel()
@@ -70,6 +94,7 @@ class FaissIndex:
     def nearest(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
     ) -> Neighbours:
+        self._keep_up()
         with self._access:
             rows, scores = self._find(queries, limit, where, native)
             ids = self._contents.records.id_array(rows)
@@ -86,6 +111,27 @@ class FaissIndex:
         if one:
             return rows, list(map(scale.one_to_original, scores[0].tolist()))
         return rows, scale.to_original(scores)
+
+    def tried(
+        self, transform: Transform, queries: Floats, limit: int, alone: bool = False
+    ) -> list[Ranking]:
+        with self._access:
+            rows, scores = self._usable().search(transform.queries(queries), limit, None)
+            return list(
+                map(Ranking, map(self._contents.records.ids, rows), scores.tolist(), strict=True)
+            )
+
+    def stored(self, ids: Sequence[PointId]) -> Stored:
+        with self._access:
+            records, engine = self._usable().records, self._contents.engine
+            rows = records.find(Keys.of(ids))
+            rows = rows[rows >= 0]
+            rows = rows[records.table["status"][rows] == Status.INDEXED]
+            return Stored(records.ids(rows), *engine.as_ranked(engine.lists.get(rows)))
+
+    def arrived(self, vectors: Floats) -> None:
+        if self._contents.manifest.pending is None:
+            self._arrivals.add(self.migrated, vectors)
 
     def matching(self, where: Any = None) -> list[PointId]:
         with self._access:
@@ -180,6 +226,7 @@ class FaissIndex:
             if changed or (whole and not contents.whole):
                 with self._guarded():
                     contents.save(whole, state=self.state)
+            self._arrivals.save(self.notes, self.migrated)
 
     def acquire(self) -> None:
         with self._access.writing():
@@ -192,6 +239,7 @@ class FaissIndex:
                 self._folder.unlock()
 
     def refresh(self) -> None:
+        self._keep_up()
         if (head := self._folder.head()) != self._seen:
             with self._access.writing():
                 if not (self._folder.locked or self._unusable):
@@ -243,8 +291,8 @@ class FaissIndex:
                 self._save(whole=True)
             contents = self._usable() if self._unusable == _FAILED else self._contents
             index = self._folder.path / contents.manifest.index.name
-            if not (contents.whole and index.exists()):
-                index = export(contents, self._folder.path)
+            if not (contents.whole and index.exists() and self.transform is self.migrated):
+                index = export(contents, self._folder.path, self.transform)
             size = self._folder.size(contents.manifest)
         return {"store": "faiss", "index_file": str(index), "folder_bytes": size}
 
@@ -254,6 +302,8 @@ class FaissIndex:
             try:
                 if self._folder.locked and not self._unusable:
                     self._save(whole=False)
+                if not (self._unusable or self._contents.unsaved):
+                    self._arrivals.save(self.notes, self.migrated, now=True)
             finally:
                 self._unusable = self._unusable or "it is closed"
                 self._contents.close()

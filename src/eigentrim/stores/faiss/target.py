@@ -1,7 +1,7 @@
 """A compressed collection in a FAISS folder, as its migration sees it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Difference, same_payload
@@ -28,6 +28,9 @@ class FaissTarget(FaissIndex):
                         self._load(self._contents.manifest)
                 finally:
                     self._folder.unlock()
+
+    def revising(self) -> AbstractContextManager[None]:
+        return self.notes.locked()
 
     def checkpoint(self, state: State) -> None:
         self.state = state

@@ -39,6 +39,9 @@ class Server(Protocol):
     def further(self, source: Source) -> Sequence[tuple[Source, Target]]:
         """Both sides again for each further vector that is compressed, to be searched only."""
 
+    def searched_as(self, vector: str) -> Target | None:
+        """The target again, for the compressed vector that applications know by this name."""
+
     def sibling(self, name: str) -> Target | None:
         """Another compressed collection on the same server, if `name` is one."""
 
@@ -58,6 +61,9 @@ class Target(Index, Protocol):
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Keep other runs out, and bring `state` up to date."""
+
+    def revising(self) -> AbstractContextManager[None]:
+        """Keep others from revising the transform. Searches and writes go on."""
 
     def checkpoint(self, state: State) -> None:
         """Make the writes so far, and then `state`, durable."""

@@ -10,8 +10,8 @@ from eigentrim.arrays import Floats, Mask
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Payload, ShardKey
 from eigentrim.stores.codecs import Codec, Footprint
+from eigentrim.stores.protocols.tuning import Tunable
 from eigentrim.stores.state import State
-from eigentrim.transform import Transform
 
 
 class Hit(NamedTuple):
@@ -38,10 +38,9 @@ class Neighbours(NamedTuple):
         return cls(ids.astype(np.int64) if integers else ids, scores)
 
 
-class Index(Protocol):
+class Index(Tunable, Protocol):
     """A compressed collection, as its users see it. Vectors go in at their original size."""
 
-    transform: Transform
     codec: Codec
     state: State
     filters: str | None

@@ -1,28 +1,33 @@
 """A compressed collection in Qdrant, as its users see it."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 from qdrant_client import models
 
-from eigentrim.arrays import Floats, Mask, unit
+from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.recording import Asked
+from eigentrim.stores.arrivals import Arrivals
 from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit, Neighbours
-from eigentrim.stores.qdrant import claims, codecs, searching, settings
+from eigentrim.stores.protocols.tuning import Notes, Ranking, Stored
+from eigentrim.stores.qdrant import claims, codecs, notes, searching, settings
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.differences import differences, stands_for
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
 from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.points import Points
+from eigentrim.transform import Transform
 
 
 def _as_filter(where: Any) -> models.Filter | None:
@@ -54,6 +59,8 @@ class QdrantIndex:
         self.points, self._claimed = Points(connection, name), False
         copied_embedded = connection.embedded and self.state.origin.collection is not None
         self.stored_id = partial(qdrant_id, as_spelled=copied_embedded)
+        self.migrated = layout.migrated or layout.transform
+        self._arrivals, self._followed = Arrivals(), time.monotonic()
 
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
@@ -68,15 +75,35 @@ class QdrantIndex:
     def search_as(self, queries: Floats, asked: Asked) -> list[list[Hit]]:
         return self._search(queries, asked, False, [keys.ORIGINAL_ID])
 
+    def tried(
+        self, transform: Transform, queries: Floats, limit: int, alone: bool = False
+    ) -> list[Ranking]:
+        found = self._hits(transform, queries, Asked(limit), True, [keys.ORIGINAL_ID], alone)
+        return [Ranking([hit.id for hit in hits], [hit.score for hit in hits]) for hits in found]
+
     def _search(
         self, queries: Floats, asked: Asked, native: bool, payload: bool | list[str]
     ) -> list[list[Hit]]:
+        if time.monotonic() - self._followed > notes.FOLLOW_SECONDS:
+            with suppress(Exception):  # the revision that it has is still right
+                self.follow()
+        return self._hits(self.transform, queries, asked, native, payload, False)
+
+    def _hits(
+        self,
+        transform: Transform,
+        queries: Floats,
+        asked: Asked,
+        native: bool,
+        payload: bool | list[str],
+        alone: bool,
+    ) -> list[list[Hit]]:
         layout, limit, given = self.layout, asked.limit, asked.params or {}
-        projected, scale = self.transform.project(queries)
-        where = _as_filter(asked.filter)
+        projected, scale = transform.project(queries)
+        where, full = _as_filter(asked.filter), None if alone else layout.full
         wanted = (
             limit
-            if layout.full is None
+            if full is None
             else searching.candidates(layout.strict, limit, codecs.OVERSAMPLING)
         )
         codes = given.get("quantization") or {}
@@ -93,15 +120,15 @@ class QdrantIndex:
         requests = []
         for query, original in zip(projected.tolist(), queries, strict=True):
             request: dict[str, Any] = {"query": query, **shared}
-            if layout.full is not None:
+            if full is not None:
                 first = models.Prefetch(**request, limit=wanted)
-                request = {"prefetch": first, "query": original.tolist(), "using": layout.full}
+                request = {"prefetch": first, "query": original.tolist(), "using": full}
             requests.append(models.QueryRequest(**request, limit=limit, with_payload=payload))
         found = self.points.search(requests)
         scores: Floats = np.zeros((len(found), max(map(len, found), default=0)))
         for row, points in zip(scores, found, strict=True):
             row[: len(points)] = [point.score for point in points]
-        if not native and layout.full is None:
+        if not native and full is None:
             scores = scale.to_original(scores)
         return [
             [
@@ -123,6 +150,13 @@ class QdrantIndex:
             vectors=self.layout.stand_ins(batch.vectors) if vectors else batch.vectors[:, :0],
             payloads=payloads,
         )
+
+    def stored(self, ids: Sequence[PointId]) -> Stored:
+        asked, name = {self.stored_id(point_id): point_id for point_id in ids}, self.layout.stored
+        points = self.points.retrieve(list(asked), None, [name], False)
+        batch = as_batch(points, name, self.transform.k, None).with_vectors()
+        bias = lengths(batch.vectors) ** 2 / -2 * (self.transform.stored_metric == "euclid")
+        return Stored([asked[point_id] for point_id in batch.ids], batch.vectors, bias)
 
     def existing(self, ids: Sequence[PointId]) -> list[PointId]:
         asked = {qdrant_id(point_id): point_id for point_id in ids}
@@ -217,9 +251,39 @@ class QdrantIndex:
 
     def save(self) -> None:
         """Every write has been applied by the time it returns."""
+        self._note_arrivals(now=True)
 
     def close(self) -> None:
+        self.save()
         self.connection.close()
+
+    def arrived(self, vectors: Floats) -> None:
+        self._arrivals.add(self.migrated, vectors)
+        self._note_arrivals(now=False)
+
+    def _note_arrivals(self, now: bool) -> None:
+        """With no retries, which could hold a write up for minutes."""
+        client, name = self.connection.client, self.real_name
+        read = cache(lambda: client.get_collection(name).config.metadata or {})
+        update = partial(claims.ClientAsking(client).set_metadata, name)
+        self._arrivals.save(
+            notes.MetadataNotes(self.layout.notes, read, update), self.migrated, now
+        )
+
+    @property
+    def notes(self) -> Notes:
+        def read() -> dict[str, Any]:
+            self.refresh()
+            return self.info.config.metadata or {}
+
+        return notes.MetadataNotes(self.layout.notes, read, lambda new: self.update(metadata=new))
+
+    def follow(self) -> None:
+        self._followed = time.monotonic()
+        info = self.connection.call(self.connection.client.get_collection, self.name)
+        newest = Layout.read(info, self.name)
+        if newest and (ours := newest.of(self.layout.vector)) and ours.stored == self.layout.stored:
+            self.layout, self.transform = ours, ours.transform
 
     def refresh(self) -> None:
         self.info = self.connection.call(self.connection.client.get_collection, self.name)

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
@@ -19,11 +19,12 @@ from eigentrim.ids import PointId, as_unsigned, is_uuid, key_of
 from eigentrim.stores.batch import Batch
 from eigentrim.stores.codecs import Codec, require_half_range
 from eigentrim.stores.qdrant import codecs, turbo4
+from eigentrim.stores.qdrant.notes import in_parts, note_in
 from eigentrim.stores.qdrant.point import Point, as_batch
 from eigentrim.stores.qdrant.settings import DISTANCES, dense_vectors, strict_mode
 from eigentrim.stores.qdrant.storage import KINDS
 from eigentrim.stores.state import State
-from eigentrim.transform import Transform
+from eigentrim.transform import Transform, revision
 from eigentrim.transform.record import sealed, unsealed
 
 HEADER = "eigentrim"
@@ -41,7 +42,6 @@ GATE_PREFIX = "eigentrim-gate-"
 """Mirrored writes reach a target by such an alias, whose removal stops those that are late."""
 
 _PART = "{}_transform_{}"
-_PART_CHARACTERS = 2_500_000  # each goes in a request of its own, under a 4 MB proxy limit
 _ID_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "eigentrim")
 
 _transforms = WeakValueDictionary[bytes, Transform]()
@@ -68,7 +68,9 @@ class Incomplete(InputError):
 
 @dataclass(frozen=True)
 class Layout:
-    transform: Transform
+    """Two that differ only in their revision are equal: a request made with either is right."""
+
+    transform: Transform = field(compare=False)
     vector: str
     codec: Codec
     strict: models.StrictModeConfigOutput | None = None
@@ -84,6 +86,8 @@ class Layout:
     """Those of the collection's further compressed vectors."""
     place: int = 0
     """Among the compressed vectors."""
+    migrated: Transform | None = None
+    """The transform as it is stored, before any revision."""
     cache: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """For what its users derive from it on every request."""
 
@@ -92,6 +96,15 @@ class Layout:
         """The fingerprint in the name makes a request with a stale transform fail."""
         marks = (f"-{self.place}" if self.place else "") + ("-r" if self.codec.rescore else "")
         return f"{VECTOR_PREFIX}{self.transform.fingerprint}{marks}"
+
+    @property
+    def notes(self) -> str:
+        """What the metadata keys of its notes begin with."""
+        return _header_key(self.place)
+
+    @property
+    def revisions(self) -> list[int]:
+        return [one.transform.revision for one in self.all]
 
     @cached_property
     def full(self) -> str | None:
@@ -190,7 +203,7 @@ class Layout:
     def metadata(self) -> list[dict[str, str]]:
         """The metadata, in pieces that each fit one request."""
         text, key = self.transform.to_json(), _header_key(self.place)
-        parts = [text[at : at + _PART_CHARACTERS] for at in range(0, len(text), _PART_CHARACTERS)]
+        parts = in_parts(text)
         header = Header(
             format=1 if self.transform.query_matrix is None else 2,
             fingerprint=self.transform.fingerprint,
@@ -229,12 +242,19 @@ def _layout_at(place: int, metadata: Mapping[str, Any], name: str) -> Layout:
     if header is None or None in parts:
         raise Incomplete(f"{what} is incomplete; if its migration was cut off, run it again")
     text = "".join(map(str, parts))
-    key = hashlib.sha256(text.encode(errors="replace")).digest()
-    if (transform := _transforms.get(key)) is None:
-        transform = _transforms[key] = Transform.from_json(text, what)
+    transform = migrated = _shared(text, lambda: Transform.from_json(text, what))
+    if (note := note_in(metadata, f"{own}_{revision.NOTE}")) is not None:
+        transform = _shared(text + note, lambda: revision.revised(migrated, note, repr(name)))
     further = range(1, header.more + 1) if place == 0 else ()
     more = tuple(_layout_at(at, metadata, name) for at in further)
-    return Layout(transform, header.vector, header.codec, more=more, place=place)
+    return Layout(transform, header.vector, header.codec, more=more, place=place, migrated=migrated)
+
+
+def _shared(text: str, read: Callable[[], Transform]) -> Transform:
+    key = hashlib.sha256(text.encode(errors="replace")).digest()
+    if (transform := _transforms.get(key)) is None:
+        transform = _transforms[key] = read()
+    return transform
 
 
 def read_state(info: models.CollectionInfo, name: str) -> State:

@@ -48,6 +48,8 @@ class QdrantTarget(QdrantIndex):
             yield
             self.points.fence = unfenced  # after a failure it stays, and stops any straggler
 
+    revising = exclusive
+
     @contextmanager
     def loading(self, source: Source, bulk: bool) -> Iterator[None]:
         if self.connection.embedded:
@@ -134,6 +136,10 @@ class QdrantTarget(QdrantIndex):
         info = self.connection.call(self.connection.client.get_collection, name)
         layout = keys.Layout.read(info, name)
         return None if layout is None else QdrantTarget(self.connection, name, name, layout, info)
+
+    def searched_as(self, vector: str) -> QdrantTarget | None:
+        ours = self.layout.of(vector)
+        return ours and QdrantTarget(self.connection, self.name, self.real_name, ours, self.info)
 
     def further(self, source: Source) -> list[tuple[Source, QdrantTarget]]:
         if not isinstance(source, QdrantSource):

@@ -1,0 +1,60 @@
+"""Recording what the documents and queries were like, for `drift` to compare later ones with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eigentrim.arrays import Floats, lengths, unit
+from eigentrim.evaluation.duplicates import unrepeated
+from eigentrim.fitting.sample import Sample
+from eigentrim.transform import Transform, record
+from eigentrim.transform.fitness import profile_of
+
+_ROWS = 4096
+_ROWS_PER_DIMENSION = 3
+"""With fewer, a basis fits its own sample so closely that later documents cannot be predicted."""
+
+
+def profiled(transform: Transform, sample: Sample, queries: Floats | None) -> Transform:
+    mean = sample.spectrum.mean
+    bare = record.Profile(count=0, mean=record.encode(mean, "<f4"))  # a lean is measured from it
+    documents = profile_of(_with(transform, documents=bare), sample.some(_ROWS), mean)
+    if documents is not None and documents.kept is not None:
+        flattery = _flattery(sample, transform.k)
+        kept = None if flattery is None else documents.kept - flattery
+        transform = _with(transform, documents=documents.model_copy(update={"kept": kept}))
+    return _with(transform, queries=None if queries is None else of_queries(transform, queries))
+
+
+def of_queries(transform: Transform, queries: Floats) -> record.Profile | None:
+    rows = distinct(transform, queries)
+    return profile_of(transform, rows, rows.mean(axis=0)) if len(rows) else None
+
+
+def distinct(transform: Transform, queries: Floats) -> Floats:
+    """Some of those that say something. A popular query, repeated, would pass for a trend."""
+    rows = queries[:: 1 + len(queries) // (4 * _ROWS)]
+    rows = rows[(lengths(rows) > 0) & ~transform.is_restored(rows)]
+    return unrepeated(unit(rows) if transform.unit_input else rows) if len(rows) else rows
+
+
+def _flattery(sample: Sample, k: int) -> float | None:
+    """How much more of its own sample's variance a basis keeps than of fresh documents'.
+
+    Sampling turns direction i towards j by an angle whose variance is λᵢλⱼ / n(λᵢ − λⱼ)². The
+    last factor makes up for what that first order misses when k is not far below n.
+    """
+    values, n = sample.spectrum.values, sample.moments.count
+    if k == len(values) or not values.any():
+        return 0.0
+    if n < _ROWS_PER_DIMENSION * k:
+        return None
+    shares = values / values.sum()
+    kept, dropped = shares[:k, None], shares[None, k:]
+    products = kept * dropped
+    turned = products / np.sqrt((kept - dropped) ** 2 + 4 * products / n + 1e-30)
+    return float(2 / n * turned.sum() * (n / (n - k)) ** 2)
+
+
+def _with(transform: Transform, **profiles: record.Profile | None) -> Transform:
+    return replace(transform, fit=transform.fit.model_copy(update=profiles))

@@ -1,0 +1,65 @@
+"""Three numbers that say how well a full-size vector suits a transform, and reveal little else."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from eigentrim.arrays import Floats, lengths, unit
+from eigentrim.transform import record
+from eigentrim.transform.core import Transform
+
+_frames = WeakKeyDictionary[Transform, Floats]()
+
+
+class Fitness(NamedTuple):
+    """A value for each vector."""
+
+    kept: Floats
+    """The share of |x − centre|² that lies in the span of W."""
+    spanned: Floats
+    """The share of |x|² that lies in the span of W and the documents' mean."""
+    lean: Floats
+    """The cosine with the documents' mean."""
+
+    @classmethod
+    def of(cls, transform: Transform, vectors: Floats) -> Fitness:
+        """Zero vectors and stand-ins say nothing of an encoder, and are left out."""
+        rows = vectors[(lengths(vectors) > 0) & ~transform.is_restored(vectors)]
+        rows = unit(rows) if transform.unit_input else rows
+        frame, centre, k = _frame(transform), transform.document_centre, transform.k
+        within, size = rows @ frame, lengths(rows)
+        centred = lengths(within[:, :k] - centre @ frame[:, :k])
+        kept = centred / np.maximum(lengths(rows - centre), np.maximum(centred, 1e-30))
+        return cls(kept**2, (lengths(within[:, :-1]) / size) ** 2, within[:, -1] / size)
+
+
+def mean_of(transform: Transform) -> Floats:
+    """The documents' mean; zero if the transform neither centres nor recorded it."""
+    if (profile := transform.fit.documents) is None:
+        return transform.document_centre
+    return record.decode(profile.mean, "<f4", (transform.input_dim,))
+
+
+def profile_of(transform: Transform, vectors: Floats, mean: Floats) -> record.Profile | None:
+    """None if no vector says anything."""
+    if not len((found := Fitness.of(transform, vectors)).kept):
+        return None
+    rows = unit(vectors) if transform.unit_input else vectors
+    return record.Profile(
+        count=len(found.kept),
+        mean=record.encode(mean, "<f4"),
+        variance=float(rows.var(axis=0, dtype=np.float64).sum()),
+        kept=float(found.kept.mean()),
+        spanned=float(found.spanned.mean()),
+        lean=float(found.lean.mean()),
+    )
+
+
+def _frame(transform: Transform) -> Floats:
+    """An orthonormal basis that begins with one for W and takes in the mean; then its direction."""
+    if (frame := _frames.get(transform)) is None:
+        mean = unit(mean_of(transform)[None]).T
+        basis = np.linalg.qr(np.hstack([transform.matrix, mean]))[0]
+        frame = _frames[transform] = np.hstack([basis, mean])
+    return frame
