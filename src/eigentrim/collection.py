@@ -21,6 +21,7 @@ from eigentrim.stores.binding import bound
 from eigentrim.stores.locations import Reading, open_destination, with_grpc_port
 from eigentrim.stores.protocols.copying import Destination, Target
 from eigentrim.stores.protocols.searching import InFolder, Neighbours
+from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.reopening import reopen_source
 from eigentrim.stores.upserts import upsert
 from eigentrim.transform import Transform
@@ -28,6 +29,8 @@ from eigentrim.transform import Transform
 if TYPE_CHECKING:
     from eigentrim.evaluation.quality import Evaluation
     from eigentrim.migration.preview import Preview
+    from eigentrim.upkeep.drift import Drift
+    from eigentrim.upkeep.retuning import Retuning
 
 
 class CompressedCollection:
@@ -194,6 +197,7 @@ class CompressedCollection:
         return self._target.count()
 
     def info(self) -> dict[str, Any]:
+        self._target.follow()
         target, transform = self._target, self.transform
         details, footprint = target.details(), target.footprint()
         return {
@@ -220,6 +224,56 @@ class CompressedCollection:
             measuring.require_same_points(self._finished(), work.pair.source)
             asked = bound(given, work.pair.source) or given
             return measuring.evaluate(self._target, work.pair.source, asked, progress)
+
+    def retune(
+        self,
+        queries: Any,
+        source: Any = None,
+        *,
+        dry_run: bool = False,
+        **options: Unpack[SourceOptions],
+    ) -> Retuning:
+        """Learn how to project queries from these, and apply it if it wins on held-out ones.
+
+        No vector is rewritten. Queries without labels need the original vectors, as `source`.
+        """
+        from eigentrim.upkeep import retuning
+
+        target, progress = self._part(options.get("vector")), options.get("progress", silent)
+        asked = _bound(queries, target, options.get("vector"))
+        retuning.require_retunable(target.transform, asked)
+        with ExitStack() as stack:
+            original = None if asked.qrels else self._source(source, target, options, stack)
+            result = retuning.retune(target, asked, original, dry_run, progress)
+        self._target.follow()
+        return result
+
+    def undo_retune(self, *, vector: str | None = None) -> int:
+        """Take back the last `retune`; a second time, all of them. Gives the new revision."""
+        from eigentrim.upkeep import retuning
+
+        revision = retuning.undo(self._part(vector))
+        self._target.follow()
+        return revision
+
+    def drift(self, queries: Any = None, *, vector: str | None = None) -> Drift:
+        """Whether the latest documents, and these queries, still fit; if not, what the cure is."""
+        from eigentrim.upkeep.drift import drift
+
+        self._target.note_arrivals()
+        target = self._part(vector)
+        return drift(target, None if queries is None else _bound(queries, target, vector))
+
+    def _part(self, vector: str | None) -> Target:
+        """The target under its real name, for one of its compressed vectors."""
+        if (target := self._current()).server is None:
+            return target
+        target = _opened(self._destination, follow=False)
+        if target.server is None or vector is None:
+            return target
+        if (part := target.server.searched_as(vector)) is None:
+            raise InputError(f"{self._destination.name} has no compressed vector {vector!r}")
+        return part
 
     def verify(
         self,
@@ -278,26 +332,34 @@ class CompressedCollection:
     def _work(self, source: Any, options: SourceOptions) -> Iterator[Work]:
         target = self._target if self._target.switch is None else _opened(self._destination, False)
         with ExitStack() as stack:
-            if source is not None:
-                reading: dict[str, Any] = {
-                    **{name: options.get(name) for name in Reading.__optional_keys__},
-                    "vector": options.get("vector") or target.state.origin.vector or None,
-                    "metric": target.transform.metric,
-                    "into": self._destination.codecs.store,
-                }
-                located = with_grpc_port(source, options.get("grpc_port"))
-                opened = reopen_source(located, lambda: target.state.origin, **reading)
-                stack.callback(opened.close)
-            elif target.switch and (found := target.switch.source()):
-                opened = found
-            else:
+            if (opened := self._source(source, target, options, stack)) is None:
                 raise InputError(
                     "this needs a Qdrant target, and --source if that is on another server"
                 )
-            require_fits(opened, target)
             executor = executor_for(opened, options.get("ray"))
             yield work_on(opened, target, executor, options.get("progress", silent))
         self._target.state = target.state
+
+    def _source(
+        self, source: Any, target: Target, options: SourceOptions, stack: ExitStack
+    ) -> Source | None:
+        """The one that was given, or else the one on the target's server, if there is one."""
+        opened: Source | None
+        if source is not None:
+            reading: dict[str, Any] = {
+                **{name: options.get(name) for name in Reading.__optional_keys__},
+                "vector": options.get("vector") or target.state.origin.vector or None,
+                "metric": target.transform.metric,
+                "into": self._destination.codecs.store,
+            }
+            located = with_grpc_port(source, options.get("grpc_port"))
+            opened = reopen_source(located, lambda: target.state.origin, **reading)
+            stack.callback(opened.close)
+        else:
+            opened = target.switch.source() if target.switch else None
+        if opened is not None:
+            require_fits(opened, target)
+        return opened
 
     def _finished(self) -> Target:
         if self._target.state.phase == "copying":
@@ -320,6 +382,12 @@ class CompressedCollection:
             return False
         self._target = _opened(self._destination, follow=True)
         return True
+
+
+def _bound(queries: Any, target: Target, vector: str | None) -> LabeledQueries:
+    if isinstance(queries, LabeledQueries) and queries.recording and vector:
+        return LabeledQueries.from_recording(queries.recording, vector)
+    return bound(queries, target) or LabeledQueries(queries)
 
 
 def _opened(destination: Destination, follow: bool) -> Target:

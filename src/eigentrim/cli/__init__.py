@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from eigentrim.cli import compressing, groups, operating, querying, serving
+from eigentrim.cli import compressing, groups, operating, querying, serving, upkeep
 from eigentrim.errors import EigentrimError, EigentrimWarning, InputError
 
 app = typer.Typer(
@@ -31,6 +31,8 @@ for command in (
     operating.cutover,
     operating.rollback,
     operating.finalise,
+    upkeep.retune,
+    upkeep.drift,
     querying.info,
     serving.serve,
 ):

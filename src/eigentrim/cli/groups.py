@@ -120,6 +120,11 @@ class Ports(Port):
         None
     )
 
+    @property
+    def of_target(self) -> Port:
+        own = self.target_grpc_port
+        return Port(self.grpc_port if own is None else own)
+
     def sides(self, source: str | None, target: str) -> tuple[Any, Any]:
         from eigentrim.stores.locations import paired, with_grpc_port
 

@@ -107,15 +107,13 @@ def cutover(
     print(f"The alias {alias!r} points at the compressed collection. The source is untouched.")
     if mirrored:
         output.print_next(
-            "To end mirroring, once you are content", "finalise", target, *_port(ports)
+            "To end mirroring, once you are content",
+            "finalise",
+            target,
+            *groups.flags(ports.of_target),
         )
     words = ["rollback", target, "--source", source, *groups.flags(reading, ports)]
     output.print_next("To go back", *words)
-
-
-def _port(ports: groups.Ports) -> list[str]:
-    own = ports.target_grpc_port
-    return groups.flags(groups.Port(ports.grpc_port if own is None else own))
 
 
 def rollback(

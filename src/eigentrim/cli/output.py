@@ -83,6 +83,7 @@ def print_collection(info: dict[str, Any]) -> None:
         "points": f"{count:,}, compared by {info['metric']}",
         "method": describe_projection(info["method"], info["input_dim"], info["k"]),
         "why": info["reason"],
+        "revision": info["revision"],
         "stored as": codec + rescored,
         "a vector": f"{code:,} bytes, against {full:,} at full size as float32{saved}",
         "in all": f"{ram} of RAM and {disk} of disk, without payloads",

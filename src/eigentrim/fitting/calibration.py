@@ -1,6 +1,7 @@
 """Fitting the map from compressed scores back to the original ones."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,28 @@ def calibrated(transform: Transform, sample: Sample, queries: Floats | None) -> 
     return replace(transform, calibration=for_queries, point_calibration=between_points)
 
 
+def quantiles(transform: Transform, plain: Floats, weights: Any) -> Floats:
+    """In rising order, of scores that each stand for so many pairs."""
+    step = 1 if transform.metric == "euclid" and not transform.unit_input else -1
+    order = plain.argsort(axis=None)[::step]
+    passed = np.cumsum(np.broadcast_to(weights, plain.shape).ravel()[order])
+    ranks = np.geomspace(min(_FEWEST_PAIRS, passed[-1]), passed[-1], _KNOTS).astype(int)
+    return plain.ravel()[order[np.searchsorted(passed, ranks)]][::step].astype(np.float64)
+
+
+def knots(transform: Transform, x: Floats, y: Floats) -> dict[str, Any]:
+    """Those of the pairs that rise strictly, and the one for identical vectors."""
+    if transform.normalise:
+        x, y = np.append(x[x < 0.999], 1), np.append(y[x < 0.999], 1)
+    elif transform.metric == "euclid":
+        x, y = np.append(0, x), np.append(0, y)
+    rising = [len(x) - 1]
+    for at in reversed(range(len(x) - 1)):
+        if x[at] < x[rising[-1]] and y[at] < y[rising[-1]]:
+            rising.append(at)
+    return {"native": tuple(x[rising[::-1]]), "original": tuple(y[rising[::-1]])}
+
+
 def _line(transform: Transform, points: Floats) -> Calibration:
     """With a slope that follows each query's length, documents can stand in for queries."""
     centred = points - transform.document_centre
@@ -98,21 +121,10 @@ class _Pairs:
         The knots crowd towards the best pairs, where thresholds are set.
         """
         transform, scale = self._transform, self._scale(line := line or Calibration())
-        x, y = map(
-            self._quantiles,
-            (scale.plain_native(self._native), scale.plain_original(self._original)),
-        )
-        if transform.normalise:  # identical vectors score 1 either way
-            x, y = np.append(x[x < 0.999], 1), np.append(y[x < 0.999], 1)
-        elif transform.metric == "euclid":
-            x, y = np.append(0, x), np.append(0, y)
-        rising = [len(x) - 1]
-        for at in reversed(range(len(x) - 1)):
-            if x[at] < x[rising[-1]] and y[at] < y[rising[-1]]:
-                rising.append(at)
+        plain = scale.plain_native(self._native), scale.plain_original(self._original)
+        x, y = (quantiles(transform, scores, self._weights) for scores in plain)
         calibration = Calibration(
-            native=tuple(x[rising[::-1]]),
-            original=tuple(y[rising[::-1]]),
+            **knots(transform, x, y),
             anchor=float(np.mean(scale.anchor)),
             **line.model_dump(include={"span_gain", "tilt", "bend"}),
         )
@@ -122,11 +134,3 @@ class _Pairs:
 
     def _scale(self, calibration: Calibration, most: int | None = None) -> ScoreScale:
         return replace(self._transform, calibration=calibration).project(self._asked[:most])[1]
-
-    def _quantiles(self, plain: Floats) -> Floats:
-        """In rising order."""
-        step = 1 if self._transform.metric == "euclid" and not self._transform.unit_input else -1
-        order = plain.argsort(axis=None)[::step]
-        passed = np.cumsum(self._weights[order % len(self._weights)])
-        ranks = np.geomspace(min(_FEWEST_PAIRS, passed[-1]), passed[-1], _KNOTS).astype(int)
-        return plain.ravel()[order[np.searchsorted(passed, ranks)]][::step].astype(np.float64)

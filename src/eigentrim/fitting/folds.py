@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from eigentrim.arrays import Ints, unit
+from eigentrim.arrays import Floats, Ints, unit
 from eigentrim.fitting.workload import Workload
 
 FOLDS = 4
@@ -16,12 +16,17 @@ _BLOCK = 1024
 
 
 def twin_groups(workload: Workload) -> Ints:
+    positives = workload.positives if workload.labelled else None
+    return twins_among(workload.queries, positives, workload.sample.unit)
+
+
+def twins_among(vectors: Floats, positives: sparse.csr_array | None, all_unit: bool) -> Ints:
     """A group number for each query. Twins are near-duplicates, or share most positives."""
-    queries = unit(workload.queries - workload.queries.mean(axis=0))
+    queries = unit(vectors - vectors.mean(axis=0))
     # Once centred, all short vectors point the same way, so their own directions must agree too.
-    directions = None if workload.sample.unit else unit(workload.queries)
-    relevant = (workload.positives > 0).astype(np.float32) if workload.labelled else None
-    close, links = _TWIN_COSINE if workload.labelled else _REPEAT_COSINE, []
+    directions = None if all_unit else unit(vectors)
+    relevant = None if positives is None else (positives > 0).astype(np.float32)
+    close, links = _REPEAT_COSINE if positives is None else _TWIN_COSINE, []
     for at in range(0, len(queries), _BLOCK):
         twins = queries[at : at + _BLOCK] @ queries.T >= close
         if directions is not None:

@@ -27,11 +27,11 @@ def profiled(transform: Transform, sample: Sample, queries: Floats | None) -> Tr
 
 
 def of_queries(transform: Transform, queries: Floats) -> record.Profile | None:
-    rows = distinct(transform, queries)
+    rows = telling(transform, queries)
     return profile_of(transform, rows, rows.mean(axis=0)) if len(rows) else None
 
 
-def distinct(transform: Transform, queries: Floats) -> Floats:
+def telling(transform: Transform, queries: Floats) -> Floats:
     """Some of those that say something. A popular query, repeated, would pass for a trend."""
     rows = queries[:: 1 + len(queries) // (4 * _ROWS)]
     rows = rows[(lengths(rows) > 0) & ~transform.is_restored(rows)]

@@ -35,6 +35,7 @@ def evaluate(
     if source is None and not queries.qrels:
         raise InputError("give --qrels, or --source to compare with the uncompressed neighbours")
     require_usable(queries, target)
+    queries = _without_retuned(target.transform, queries)
     if seen := int(learned(target.transform, queries).sum()):
         warn(
             f"the transform learned from {seen:,} of these {len(queries):,} queries, which flatter "
@@ -83,12 +84,30 @@ def beside(
 
 def learned(transform: Transform, queries: LabeledQueries) -> Mask:
     """Which of these queries the transform learned from."""
-    fit = transform.fit
+    fit, retuned = transform.fit, _retuned(transform, queries)
     if fit.query_marks is not None:
-        return among(fit.query_marks, queries.vectors)
+        return retuned | among(fit.query_marks, queries.vectors)
     # An older transform recorded only their number, short of any whose documents were missing.
     alike = 0 < fit.labelled_queries <= len(queries.qrels) <= 2 * fit.labelled_queries
-    return np.full(len(queries), alike)
+    return retuned | np.full(len(queries), alike)
+
+
+def _retuned(transform: Transform, queries: LabeledQueries) -> Mask:
+    marks = transform.fit.retuned_marks
+    return np.zeros(len(queries), bool) if marks is None else among(marks, queries.vectors)
+
+
+def _without_retuned(transform: Transform, queries: LabeledQueries) -> LabeledQueries:
+    if not (seen := _retuned(transform, queries)).any():
+        return queries
+    fresh = queries.take(np.flatnonzero(~seen).tolist())
+    if not any(not queries.qrels or key_of(name) in queries.qrels for name in fresh.ids):
+        raise InputError(
+            "retune learned from all of these queries, so they would flatter the collection; "
+            "evaluate with others"
+        )
+    warn(f"{seen.sum():,} of these {len(queries):,} queries are left out: retune learned from them")
+    return fresh
 
 
 def require_usable(queries: LabeledQueries, index: Index) -> None:

@@ -47,6 +47,7 @@ class FitRecord(BaseModel):
     """What the plan that chose it promised, if that had no labels."""
     retuned_marks: str | None = None
     """The queries that `retune` learned from."""
+    retuned_with_labels: bool | None = None
     documents: Profile | None = None
     queries: Profile | None = None
 

@@ -133,6 +133,9 @@ class FaissIndex:
         if self._contents.manifest.pending is None:
             self._arrivals.add(self.migrated, vectors)
 
+    def note_arrivals(self) -> None:
+        self._arrivals.save(self.notes, self.migrated, now=True)
+
     def matching(self, where: Any = None) -> list[PointId]:
         with self._access:
             return self._usable().records.ids(self._contents.rows(where))
@@ -303,7 +306,7 @@ class FaissIndex:
                 if self._folder.locked and not self._unusable:
                     self._save(whole=False)
                 if not (self._unusable or self._contents.unsaved):
-                    self._arrivals.save(self.notes, self.migrated, now=True)
+                    self.note_arrivals()
             finally:
                 self._unusable = self._unusable or "it is closed"
                 self._contents.close()

@@ -47,6 +47,9 @@ class Tunable(Protocol):
     def arrived(self, vectors: Floats) -> None:
         """Note documents that a user has written, for `drift`. It never fails."""
 
+    def note_arrivals(self) -> None:
+        """Save what `arrived` still holds back."""
+
     def stored(self, ids: Sequence[PointId]) -> Stored:
         """Those of the points that have a vector."""
 

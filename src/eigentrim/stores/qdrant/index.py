@@ -251,7 +251,7 @@ class QdrantIndex:
 
     def save(self) -> None:
         """Every write has been applied by the time it returns."""
-        self._note_arrivals(now=True)
+        self.note_arrivals()
 
     def close(self) -> None:
         self.save()
@@ -259,9 +259,9 @@ class QdrantIndex:
 
     def arrived(self, vectors: Floats) -> None:
         self._arrivals.add(self.migrated, vectors)
-        self._note_arrivals(now=False)
+        self.note_arrivals(now=False)
 
-    def _note_arrivals(self, now: bool) -> None:
+    def note_arrivals(self, now: bool = True) -> None:
         """With no retries, which could hold a write up for minutes."""
         client, name = self.connection.client, self.real_name
         read = cache(lambda: client.get_collection(name).config.metadata or {})

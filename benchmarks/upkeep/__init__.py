@@ -1,0 +1,1 @@
+"""What `retune` gains, and what `drift` catches."""

@@ -1,0 +1,163 @@
+"""Whether the documents and queries that arrive now still fit a collection's transform."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from eigentrim.arrays import Floats
+from eigentrim.fitting import profiles
+from eigentrim.labels import LabeledQueries
+from eigentrim.stores.arrivals import Arrived
+from eigentrim.stores.protocols.searching import Index
+from eigentrim.transform import Transform, record
+from eigentrim.transform.fitness import Fitness
+from eigentrim.upkeep import baseline
+from eigentrim.upkeep.encoders import FEWEST_VECTORS, foreign_share, is_foreign
+
+FEWEST = 50
+_LATEST = 250
+"""The latest documents are judged alone too, so that older ones cannot hide a change."""
+_LOSS = 0.04
+"""The fall in the share of a document that is kept, from which a migration is due."""
+_ERRORS = 3
+_SHIFT = 0.03
+"""The squared distance between two means of queries, as a share of their variance."""
+_CHANCE_SHIFTS = 3
+
+Status = Literal["fits", "drifted", "other encoder", "unknown"]
+
+
+class Finding(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    status: Status
+    reason: str
+    count: int = 0
+    """How many vectors it was judged on."""
+    foreign: float | None = None
+    """The share of them that look like another encoder's."""
+    kept: float | None = None
+    """The mean share of a centred vector's square that the projection keeps."""
+    expected: float | None = None
+    """The same, for those that the transform was fitted on."""
+    shift: float | None = None
+    """Of queries: how far their mean has moved, squared, as a share of their variance."""
+
+
+class Drift(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    documents: Finding
+    queries: Finding
+    last_noted: datetime | None
+    """When a writer last noted new documents."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cure(self) -> Literal["encoder", "migrate", "retune"] | None:
+        """`encoder` is to go back to the old one, or to embed everything anew and migrate."""
+        if "other encoder" in (self.documents.status, self.queries.status):
+            return "encoder"
+        if self.documents.status == "drifted":
+            return "migrate"
+        return "retune" if self.queries.status == "drifted" else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        return self.cure is None
+
+
+def drift(index: Index, queries: LabeledQueries | None) -> Drift:
+    index.follow()
+    transform = index.transform
+    if queries is None:
+        asked = Finding(status="unknown", reason="none were given")
+    else:
+        queries.require_dim(transform.input_dim)
+        asked = judge_queries(transform, baseline.read(index), queries.vectors)
+    arrived = Arrived.read(index.notes, transform)
+    return Drift(
+        documents=judge_documents(transform, Fitness(*arrived.rows.T)),
+        queries=asked,
+        last_noted=datetime.fromtimestamp(int(arrived.time), UTC) if arrived.time else None,
+    )
+
+
+def judge_documents(transform: Transform, found: Fitness) -> Finding:
+    """`found` has the oldest first."""
+    if not len(found.kept):
+        return Finding(
+            status="unknown",
+            reason="no writer has noted any since the migration. Writers of an older release "
+            "note nothing, nor do keys that may not change the collection's metadata",
+        )
+    windows = (Fitness(*(part[-size:] for part in found)) for size in (len(found.kept), _LATEST))
+    findings = [_documents(transform, window) for window in windows]
+    worst = ("other encoder", "drifted")
+    return next((f for status in worst for f in findings if f.status == status), findings[0])
+
+
+def _documents(transform: Transform, found: Fitness) -> Finding:
+    profile, count = transform.fit.documents, len(found.kept)
+    expected = profile.kept if profile else None
+    finding, encoder = _by_encoder(transform, found, expected)
+    if finding.status != "fits":
+        return finding
+    if expected is None:
+        lacking = (
+            "the collection was fitted on too few to tell a new topic"
+            if profile
+            else "its transform is older than drift, so a new topic cannot be told until it is "
+            "migrated again"
+        )
+        return _with(finding, "unknown", f"{encoder}; {lacking}")
+    if transform.k == transform.input_dim:
+        return _with(finding, "fits", f"{encoder}, and the transform drops no direction")
+    kept, error = float(found.kept.mean()), float(found.kept.std()) / np.sqrt(count)
+    told = f"the transform keeps {kept:.1%} of the last {count:,}, where {expected:.1%} is expected"
+    drifted = kept < (1 - _LOSS) * expected and kept < expected - 2 * _ERRORS * error
+    return _with(finding, "drifted" if drifted else "fits", told)
+
+
+def judge_queries(transform: Transform, before: record.Profile | None, queries: Floats) -> Finding:
+    rows = profiles.telling(transform, queries)
+    finding, encoder = _by_encoder(transform, Fitness.of(transform, rows), before and before.kept)
+    if finding.status != "fits":
+        return finding
+    if before is None or before.count < FEWEST or not before.variance:
+        lacking = "there are no earlier ones to compare them with; retune keeps some figures"
+        return _with(finding, "unknown", f"{encoder}; {lacking}")
+    moved = rows.mean(axis=0) - record.decode(before.mean, "<f4", (transform.input_dim,))
+    chance = 1 / before.count + rows.var(axis=0).sum() / before.variance / len(rows)
+    shift = max(0.0, float(moved @ moved / before.variance - chance))
+    status: Status = "drifted" if shift > _SHIFT + _CHANCE_SHIFTS * chance else "fits"
+    told = f"the mean of these {len(rows):,} has moved by {shift:.1%} of their variance"
+    return _with(finding.model_copy(update={"shift": shift}), status, told)
+
+
+def _by_encoder(transform: Transform, found: Fitness, kept: float | None) -> tuple[Finding, str]:
+    """It `fits` if there is more to judge. The text says what is known of the encoder."""
+    count = len(found.kept)
+    share = foreign_share(transform, found) if count >= FEWEST_VECTORS else None
+    mean = float(found.kept.mean()) if count else None
+    finding = Finding(
+        status="fits", reason="", count=count, foreign=share, kept=mean, expected=kept
+    )
+    if is_foreign(share):
+        told = (
+            f"{share:.0%} of {count:,} line up with the collection no better than chance, as "
+            "another encoder's do, or those of a wholly different subject"
+        )
+        return _with(finding, "other encoder", told), ""
+    if count < FEWEST:
+        return _with(finding, "unknown", f"{count} are too few to judge; it takes {FEWEST}"), ""
+    if share is None:
+        return finding, "nothing in this transform tells one encoder from another"
+    return finding, f"these {count:,} come from the collection's encoder"
+
+
+def _with(finding: Finding, status: Status, reason: str) -> Finding:
+    return finding.model_copy(update={"status": status, "reason": reason})

@@ -1,0 +1,141 @@
+import asyncio
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qdrant_client import AsyncQdrantClient, models
+
+from eigentrim import AsyncCompressedQdrantClient, CompressedCollection, CompressedQdrantClient, fit
+from eigentrim.stores.faiss.notes import FolderNotes
+from eigentrim.stores.qdrant import switch
+from tests.support.data import embeddings, fill, near, point_alias, unit
+from tests.support.fixtures import FIXTURES
+from tests.support.servers import Process
+
+DOCS, LATER = embeddings(300, 96), embeddings(120, 96, seed=1)
+FOREIGN = embeddings(120, 96, encoder=1)
+TOPIC = unit(LATER + 0.3 * (FOREIGN - FOREIGN.mean(axis=0)))
+IDS = list(range(1000, 1120))
+
+
+def batch(vectors):
+    return models.Batch(ids=IDS, vectors=vectors.tolist())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return f"faiss:{tmp_path / 'small'}"
+
+
+def test_it_tells_the_same_documents_from_a_new_topic_and_a_new_encoder(place):
+    CompressedCollection.migrate(DOCS, place, k=12).close()
+
+    def after(vectors, times=1):
+        with CompressedCollection.open(place) as writer:
+            for _ in range(times):
+                writer.upsert(IDS[: len(vectors)], vectors)
+        found = CompressedCollection.open(place).drift()
+        return found.documents.status, found.cure
+
+    assert "no writer" in CompressedCollection.open(place).drift().documents.reason
+    assert after(LATER[:20]) == ("unknown", None)
+    assert after(LATER) == ("fits", None)
+    assert after(TOPIC, 2) == ("drifted", "migrate")
+    assert after(FOREIGN, 2) == ("other encoder", "encoder")
+
+
+@pytest.mark.parametrize("options", [{"k": 96, "method": "none"}, {"k": 12, "method": "prefix"}])
+def test_a_transform_that_does_not_centre_knows_its_encoder_too(folder, options):
+    docs = CompressedCollection.migrate(DOCS, folder, **options)
+    assert (docs.drift(LATER).ok, docs.drift(FOREIGN).cure) == (True, "encoder")
+
+
+def test_queries_that_have_moved_call_for_a_retune_until_it_has_run(folder):
+    docs = CompressedCollection.migrate(DOCS, folder, k=12, queries=near(DOCS[:300], 0.05))
+    usual = near(LATER, 0.05)
+    moved, popular = unit(usual + 0.4 * DOCS[0]), np.vstack([usual, *[usual[:1]] * 500])
+    assert [docs.drift(rows).queries.status for rows in (usual, popular)] == ["fits", "fits"]
+    assert docs.drift(usual[:9]).queries.status == "unknown"
+    assert docs.drift(moved).cure == "retune"
+    docs.retune(moved, DOCS)
+    assert docs.drift(moved).ok
+
+
+def test_vectors_that_were_read_back_or_are_zero_say_nothing(folder):
+    docs = CompressedCollection.migrate(DOCS, folder, k=12)
+    docs.upsert(range(100), docs.retrieve(range(100), vectors=True).vectors)
+    docs.upsert(IDS, 0 * LATER)
+    assert docs.drift().documents.count == 0
+
+
+def test_no_write_fails_for_a_note(folder, monkeypatch):
+    monkeypatch.setattr(FolderNotes, "write", lambda *_: 1 / 0)
+    with CompressedCollection.migrate(DOCS, folder, k=12) as docs:
+        docs.upsert(IDS, LATER)
+    assert len(CompressedCollection.open(folder)) == 420
+
+
+def test_format_1_gets_the_check_of_the_encoder_alone(tmp_path):
+    folder = shutil.copytree(FIXTURES / "used/sq8", tmp_path / "old")
+    own, docs = np.load(FIXTURES / "used/docs.npy"), CompressedCollection.open(f"faiss:{folder}")
+    docs.upsert(IDS, own[:120])
+    assert docs.drift().ok
+    assert "older than drift" in docs.drift().documents.reason
+    old = replace(new := fit(DOCS, 12), fit=new.fit.model_copy(update={"documents": None}))
+    docs = CompressedCollection.migrate(DOCS, f"faiss:{tmp_path / 'wider'}", transform=old)
+    assert (docs.drift(LATER).cure, docs.drift(FOREIGN).cure) == (None, "encoder")
+
+
+def test_the_drop_in_client_notes_what_it_writes_during_a_mirror(qdrant, monkeypatch):
+    monkeypatch.setattr(switch, "WRITER_LAG", 0.2)
+    fill(qdrant.client, qdrant.name("docs"), DOCS)
+    docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=12, mirror=True)
+    client = CompressedQdrantClient(qdrant.client)
+    client.upsert(qdrant.name("docs"), models.Batch(ids=IDS[:40], vectors=FOREIGN[:40].tolist()))
+    assert docs.drift().cure == "encoder"
+    assert not client.get_collection(qdrant.name("small")).config.metadata
+    assert not any(docs.verify(qdrant.at("docs")).counts.values())
+
+
+def test_the_proxy_and_the_async_client_note_too(server, names, proxy):
+    docs = CompressedCollection.migrate(DOCS, server.at(names("small")), k=12)
+    for grpc in (False, True):
+        proxy.server.client(prefer_grpc=grpc).upsert(names("small"), batch(LATER))
+
+    async def write():
+        client = AsyncCompressedQdrantClient(AsyncQdrantClient(**server.options()))
+        await client.upsert(names("small"), batch(LATER))
+        await client.upsert(names("small"), models.Batch(ids=[1], vectors=LATER[:1].tolist()))
+        await client.close()
+
+    asyncio.run(write())
+    found = docs.drift().documents
+    assert (found.status, found.count) == ("fits", 361)
+
+
+def test_a_key_that_may_not_note_still_writes(tmp_path, monkeypatch):
+    monkeypatch.setenv("QDRANT__SERVICE__JWT_RBAC", "true")
+    with Process(tmp_path / "qdrant", api_key="a-secret-for-this-test-alone") as server:
+        CompressedCollection.migrate(DOCS, server.at("small"), k=12).upsert([0], 0 * DOCS[:1])
+        point_alias(server.client(), "app", "small")
+        key = server.key_for("app", "small")
+        CompressedQdrantClient(server.client(api_key=key)).upsert("app", batch(LATER))
+        with CompressedCollection.open(server.at("app", api_key=key)) as docs:
+            docs.upsert(range(2000, 2120), LATER)
+            assert (len(docs), docs.drift(FOREIGN).cure) == (540, "encoder")
+            assert "keys that may not" in docs.drift().documents.reason
+
+
+def test_from_the_command_line(cli, folder):
+    docs = CompressedCollection.migrate(DOCS, folder, k=12)
+    assert (quiet := cli("drift", folder)).code == 0
+    assert "not judged" in quiet.out
+    docs.upsert(IDS, TOPIC)
+    docs.close()
+    alarm, report = cli("drift", folder), cli("drift", folder, "--json")
+    assert (alarm.code, report.code, json.loads(report.out)["cure"]) == (1, 1, "migrate")
+    assert "eigentrim migrate" in alarm.out
+    np.save("q.npy", LATER[:, :5])
+    assert cli("drift", folder, "--queries", "q.npy").code == 2
