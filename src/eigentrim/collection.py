@@ -217,6 +217,7 @@ class CompressedCollection:
         """Search quality, beside exact search over `source` if that is given."""
         given = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
         progress = options.get("progress", silent)
+        self._target.follow()  # or it might judge a revision on the queries that taught it
         if source is None:
             index = self._finished()
             return measuring.evaluate(index, None, bound(given, index) or given, progress)
@@ -331,6 +332,8 @@ class CompressedCollection:
     @contextmanager
     def _work(self, source: Any, options: SourceOptions) -> Iterator[Work]:
         target = self._target if self._target.switch is None else _opened(self._destination, False)
+        if target is self._target:
+            target.follow()
         with ExitStack() as stack:
             if (opened := self._source(source, target, options, stack)) is None:
                 raise InputError(

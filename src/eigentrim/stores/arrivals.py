@@ -4,6 +4,7 @@ import logging
 import random
 import threading
 import time
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -58,8 +59,8 @@ class Arrivals:
         self._enough = random.SystemRandom().randint(1, _WORTH_SAVING)
 
     def add(self, transform: Transform, vectors: Floats) -> None:
-        with np.errstate(all="ignore"):
-            some = vectors[:: -(-len(vectors) // _PER_WRITE) or 1]
+        some, rows = vectors[:: -(-len(vectors) // _PER_WRITE) or 1], _NONE
+        with np.errstate(all="ignore"), suppress(ValueError):  # a custom matrix may be singular
             rows = np.stack(Fitness.of(transform, some), axis=1)
         with self._lock:
             self._waiting = np.concatenate([self._waiting, rows[np.isfinite(rows).all(1)]])[

@@ -70,8 +70,8 @@ class FaissIndex:
                 self.transform = revision.revised(self.migrated, text, self._folder.path)
                 self._stamp = stamp
 
-    def _keep_up(self) -> None:
-        if time.monotonic() > self._follow_at:
+    def _keep_up(self, now: bool = False) -> None:
+        if now or time.monotonic() > self._follow_at:
             with suppress(InputError, OSError):  # the revision that it has is still right
                 self.follow()
 
@@ -242,7 +242,7 @@ class FaissIndex:
                 self._folder.unlock()
 
     def refresh(self) -> None:
-        self._keep_up()
+        self._keep_up(now=True)
         if (head := self._folder.head()) != self._seen:
             with self._access.writing():
                 if not (self._folder.locked or self._unusable):

@@ -1,5 +1,6 @@
 """Notes in a folder: files outside the manifest, so that they need not wait for its writer."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,7 +32,7 @@ class FolderNotes:
     def stamp(self, name: str) -> object:
         """It changes whenever the note does."""
         with suppress(OSError):
-            found = self._path(name).stat()
+            found = os.stat(f"{self._folder}/{name}.json")  # noqa: PTH116 (a Path takes longer)
             return found.st_ino, found.st_mtime_ns, found.st_size
         return None
 

@@ -85,8 +85,9 @@ class QdrantIndex:
         self, queries: Floats, asked: Asked, native: bool, payload: bool | list[str]
     ) -> list[list[Hit]]:
         if time.monotonic() - self._followed > notes.FOLLOW_SECONDS:
-            with suppress(Exception):  # the revision that it has is still right
-                self.follow()
+            self._followed = time.monotonic()
+            with suppress(Exception):  # the revision that it has is still right, so no retries
+                self._take_up(self.connection.client.get_collection(self.name))
         return self._hits(self.transform, queries, asked, native, payload, False)
 
     def _hits(
@@ -279,8 +280,9 @@ class QdrantIndex:
         return notes.MetadataNotes(self.layout.notes, read, lambda new: self.update(metadata=new))
 
     def follow(self) -> None:
-        self._followed = time.monotonic()
-        info = self.connection.call(self.connection.client.get_collection, self.name)
+        self._take_up(self.connection.call(self.connection.client.get_collection, self.name))
+
+    def _take_up(self, info: models.CollectionInfo) -> None:
         newest = Layout.read(info, self.name)
         if newest and (ours := newest.of(self.layout.vector)) and ours.stored == self.layout.stored:
             self.layout, self.transform = ours, ours.transform
