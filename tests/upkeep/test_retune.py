@@ -98,7 +98,9 @@ def test_where_length_counts(folder, metric):
 def test_labels_that_teach_nothing_change_nothing(folder):
     docs, rows = migrated(folder), np.random.default_rng(0).permutation(140).tolist()
     noise = {name: [row] for name, row in zip(TRAIN.ids, rows, strict=True)}
-    result = docs.retune(LabeledQueries(TRAIN.vectors, noise, TRAIN.ids))
+    with pytest.raises(InputError, match="the collection scores at chance"):
+        docs.retune(LabeledQueries(TRAIN.vectors, noise, TRAIN.ids))
+    result = docs.retune(LabeledQueries(near(DOCS[:140], 0.002), TRAIN.qrels, TRAIN.ids))
     assert (result.applied, docs.info()["revision"]) == (False, 0)
 
 
@@ -116,8 +118,8 @@ def test_without_labels_the_source_teaches(folder):
 def test_queries_that_cannot_serve_are_refused(folder):
     documents = embeddings(400, 128)
     docs = CompressedCollection.migrate(documents, folder, k=12)
-    repeated = LabeledQueries(np.tile(documents[:2], (50, 1)), {n: [n % 2] for n in range(100)})
-    with pytest.raises(InputError, match="2 different queries"):
+    repeated = LabeledQueries(np.tile(documents[:30], (4, 1)), {n: [n % 30] for n in range(120)})
+    with pytest.raises(InputError, match="[0-9]+ different queries"):
         docs.retune(repeated)
     with pytest.raises(InputError, match="another encoder"):
         docs.retune(embeddings(100, 128, encoder=1), documents)

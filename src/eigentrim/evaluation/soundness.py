@@ -58,7 +58,9 @@ def without_own_answers(
     return rest if 2 * len(rest.qrels) >= judged else None
 
 
-def require_above_chance(queries: LabeledQueries, original: Run, count: int) -> None:
+def require_above_chance(
+    queries: LabeledQueries, original: Run, count: int, search: str = "the uncompressed search"
+) -> None:
     judged = {row: g for row, q in enumerate(queries.ids) if (g := queries.qrels.get(key_of(q)))}
     if not judged or count <= HEAD:  # where every ranking holds nearly every document
         return
@@ -69,7 +71,7 @@ def require_above_chance(queries: LabeledQueries, original: Run, count: int) -> 
     lucky = len(grades) >= _ENOUGH_TO_TEST and _luck(score, chance, len(grades)) > _LUCK
     if slight or lucky:
         raise InputError(
-            f"the uncompressed search scores at chance on these labels (nDCG@10 {score:.4f} over "
+            f"{search} scores at chance on these labels (nDCG@10 {score:.4f} over "
             f"{len(grades):,} queries, where chance is {chance:.4f}), so they cannot tell a good "
             "index from a bad one; check that they use the collection's ids (see --ids) and the "
             "queries' (see --query-ids), and that one model embedded both"

@@ -14,14 +14,21 @@ from eigentrim.stores.protocols.searching import Index
 from eigentrim.transform import Transform, record
 from eigentrim.transform.fitness import Fitness
 from eigentrim.upkeep import baseline
-from eigentrim.upkeep.encoders import FEWEST_VECTORS, foreign_share, is_foreign
+from eigentrim.upkeep.encoders import (
+    FEWEST_VECTORS,
+    OF_DOCUMENTS,
+    OF_QUERIES,
+    foreign_share,
+    is_foreign,
+)
 
 FEWEST = 50
 _LATEST = 250
 """The latest documents are judged alone too, so that older ones cannot hide a change."""
-_LOSS = 0.04
-"""The fall in the share of a document that is kept, from which a migration is due."""
-_ERRORS = 3
+_MORE_LOST, _LEAST_LOST = 0.05, 0.002
+"""A migration is due when the share of a document that the projection drops has grown by the
+first, as a ratio, and by the second. Unlike the share that is kept, it moves alike at any k."""
+_ERRORS = 3.5
 _SHIFT = 0.03
 """The squared distance between two means of queries, as a share of their variance."""
 _CHANCE_SHIFTS = 3
@@ -103,10 +110,10 @@ def judge_documents(transform: Transform, found: Fitness) -> Finding:
 def _documents(transform: Transform, found: Fitness) -> Finding:
     profile, count = transform.fit.documents, len(found.kept)
     expected = profile.kept if profile else None
-    finding, encoder = _by_encoder(transform, found, expected)
+    finding, encoder = _by_encoder(transform, found, expected, OF_DOCUMENTS)
     if finding.status != "fits":
         return finding
-    if expected is None:
+    if profile is None or expected is None:
         lacking = (
             "the collection was fitted on too few to tell a new topic"
             if profile
@@ -116,15 +123,17 @@ def _documents(transform: Transform, found: Fitness) -> Finding:
         return _with(finding, "unknown", f"{encoder}; {lacking}")
     if transform.k == transform.input_dim:
         return _with(finding, "fits", f"{encoder}, and the transform drops no direction")
-    kept, error = float(found.kept.mean()), float(found.kept.std()) / np.sqrt(count)
-    told = f"the transform keeps {kept:.1%} of the last {count:,}, where {expected:.1%} is expected"
-    drifted = kept < (1 - _LOSS) * expected and kept < expected - 2 * _ERRORS * error
+    kept = float(found.kept.mean())
+    error = float(found.kept.std()) * np.sqrt(1 / count + 1 / profile.count)
+    told = f"the transform drops {1 - kept:.1%} of the last {count:,}; {1 - expected:.1%} is usual"
+    drifted = expected - kept > max(_MORE_LOST * (1 - expected), _LEAST_LOST, _ERRORS * error)
     return _with(finding, "drifted" if drifted else "fits", told)
 
 
 def judge_queries(transform: Transform, before: record.Profile | None, queries: Floats) -> Finding:
     rows = profiles.telling(transform, queries)
-    finding, encoder = _by_encoder(transform, Fitness.of(transform, rows), before and before.kept)
+    found = Fitness.of(transform, rows)
+    finding, encoder = _by_encoder(transform, found, before and before.kept, OF_QUERIES)
     if finding.status != "fits":
         return finding
     if before is None or before.count < FEWEST or not before.variance:
@@ -138,7 +147,9 @@ def judge_queries(transform: Transform, before: record.Profile | None, queries: 
     return _with(finding.model_copy(update={"shift": shift}), status, told)
 
 
-def _by_encoder(transform: Transform, found: Fitness, kept: float | None) -> tuple[Finding, str]:
+def _by_encoder(
+    transform: Transform, found: Fitness, kept: float | None, most: float
+) -> tuple[Finding, str]:
     """It `fits` if there is more to judge. The text says what is known of the encoder."""
     count = len(found.kept)
     share = foreign_share(transform, found) if count >= FEWEST_VECTORS else None
@@ -146,7 +157,7 @@ def _by_encoder(transform: Transform, found: Fitness, kept: float | None) -> tup
     finding = Finding(
         status="fits", reason="", count=count, foreign=share, kept=mean, expected=kept
     )
-    if is_foreign(share):
+    if is_foreign(share, count, most):
         told = (
             f"{share:.0%} of {count:,} line up with the collection no better than chance, as "
             "another encoder's do, or those of a wholly different subject"

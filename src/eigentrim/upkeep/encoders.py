@@ -8,9 +8,10 @@ from eigentrim.transform import Transform
 from eigentrim.transform.fitness import Fitness
 
 FEWEST_VECTORS = 10
-_HALFWAY = 0.4
+_NEAR_CHANCE = 0.4
 _MOST_NOISE = 0.3
-_FOREIGN_SHARE = 0.5
+OF_DOCUMENTS, OF_QUERIES = 0.25, 0.5
+"""The shares that are too many. Short queries line up with their own collection only loosely."""
 
 
 def foreign_share(transform: Transform, found: Fitness) -> float | None:
@@ -23,7 +24,7 @@ def foreign_share(transform: Transform, found: Fitness) -> float | None:
     chance = min((transform.k + 1) / dim, 1)
     spanned, lean = math.sqrt(chance), 0.0  # the collection's own vectors have more than this
     if profile is not None:
-        spanned, lean = min(spanned, profile.spanned), profile.lean
+        spanned, lean = min((spanned + profile.spanned) / 2, profile.spanned), profile.lean
     elif transform.unit_input:
         lean = float(np.linalg.norm(transform.document_centre))
     if profile is None and transform.method in ("prefix", "random", "custom"):
@@ -32,8 +33,8 @@ def foreign_share(transform: Transform, found: Fitness) -> float | None:
     if (precision := rise**2 / variance + lean**2 * dim) < _MOST_NOISE**-2:
         return None
     signs = (found.spanned - chance) * rise / variance + found.lean * lean * dim
-    return float(np.mean(signs / precision < _HALFWAY))
+    return float(np.mean(signs / precision < _NEAR_CHANCE))
 
 
-def is_foreign(share: float | None) -> bool:
-    return share is not None and share >= _FOREIGN_SHARE
+def is_foreign(share: float | None, count: int, most: float) -> bool:
+    return share is not None and share >= most + 1 / math.sqrt(count)

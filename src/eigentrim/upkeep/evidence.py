@@ -8,6 +8,7 @@ from scipy import sparse
 from eigentrim.arrays import Floats, Ints, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.evaluation import metrics
+from eigentrim.evaluation.soundness import require_above_chance
 from eigentrim.fitting.folds import twins_among
 from eigentrim.ids import PointId, as_unsigned, key_of
 from eigentrim.labels import LabeledQueries
@@ -19,7 +20,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.protocols.tuning import Ranking
 from eigentrim.transform import Transform
 from eigentrim.transform.fitness import Fitness
-from eigentrim.upkeep.encoders import foreign_share, is_foreign
+from eigentrim.upkeep.encoders import OF_QUERIES, foreign_share, is_foreign
 from eigentrim.upkeep.teacher import taught
 
 FEWEST = 40
@@ -57,12 +58,15 @@ def gather(
     """The target's own stored vectors serve as the documents, so labels need no source."""
     transform, labelled = target.transform, bool(given.qrels)
     require_usable(given, target)
-    queries, grades = _usable(given, transform)
+    asked = _usable(given, transform)
+    queries, grades = asked.vectors, [asked.qrels.get(key_of(name), {}) for name in asked.ids]
     found: list[Ranking] = []
     for at in range(0, len(queries), _AT_ONCE):
         progress("Searching", at, len(queries))
         found += _found(target, transform, queries[at : at + _AT_ONCE])
     candidates, unjudged = [hits.ids for hits in found], set[str]()
+    run = metrics.Run(candidates, [hits.scores for hits in found])
+    require_above_chance(asked, run, target.count(), "the collection")
     if not labelled and source is not None:
         grades, unjudged = taught(source, transform, queries, candidates, progress)
 
@@ -100,21 +104,23 @@ def _found(target: Target, transform: Transform, queries: Floats) -> list[Rankin
     return target.tried(transform, queries, min(_DEPTH, most or _DEPTH), alone=True)
 
 
-def _usable(given: LabeledQueries, transform: Transform) -> tuple[Floats, list[dict[str, float]]]:
+def _usable(given: LabeledQueries, transform: Transform) -> LabeledQueries:
     """Those that a query side has a say in, judged if any are, and not too many."""
-    grades = [given.qrels.get(key_of(name), {}) for name in given.ids]
+    judged = [not given.qrels or key_of(name) in given.qrels for name in given.ids]
     projected = (lengths(given.vectors) > 0) & ~transform.is_restored(given.vectors)
-    rows = [row for row in np.flatnonzero(projected).tolist() if grades[row] or not given.qrels]
+    rows = np.flatnonzero(projected & judged).tolist()
     rows.sort(key=given.ids.__getitem__)
     rows = [rows[at] for at in np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST])]
     _require_enough(len(rows))
-    queries = unit(given.vectors[rows]) if transform.unit_input else given.vectors[rows]
-    if is_foreign(foreign_share(transform, Fitness.of(transform, queries))):
+    asked = given.take(rows, unit(given.vectors) if transform.unit_input else None)
+    if is_foreign(
+        foreign_share(transform, Fitness.of(transform, asked.vectors)), len(rows), OF_QUERIES
+    ):
         raise InputError(
             "the queries look like another encoder's, and learning from them would spoil searches "
             "with the collection's own; embed them with the model that embedded the documents"
         )
-    return queries, [grades[row] for row in rows]
+    return asked
 
 
 def _require_enough(count: int) -> None:
