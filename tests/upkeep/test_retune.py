@@ -119,7 +119,7 @@ def test_queries_that_cannot_serve_are_refused(folder):
     documents = embeddings(400, 128)
     docs = CompressedCollection.migrate(documents, folder, k=12)
     repeated = LabeledQueries(np.tile(documents[:30], (4, 1)), {n: [n % 30] for n in range(120)})
-    with pytest.raises(InputError, match="[0-9]+ different queries"):
+    with pytest.raises(InputError, match=r"\d+ different queries"):
         docs.retune(repeated)
     with pytest.raises(InputError, match="another encoder"):
         docs.retune(embeddings(100, 128, encoder=1), documents)
