@@ -1,61 +1,39 @@
 """The papers' experiments: methods by k, SpecTemp against a searched γ, RRC's ablations, codecs."""
 
 import tempfile
-from dataclasses import replace
 
-import numpy as np
+from eigentrim import CompressedCollection, sweep
 
-from eigentrim import CompressedCollection
-from eigentrim.executors import Threads
-from eigentrim.fitting.fit import prepare
-from eigentrim.fitting.recipes import Recipe
-from eigentrim.fitting.request import Request
-from eigentrim.progress import silent
-from eigentrim.stores.locations import open_source
-
-SEEDS = (1999, 5, 2026)
-GAMMAS = np.linspace(0, 1, 11)
+COLUMNS = {
+    "prefix": "prefix",
+    "random": "random",
+    "pca": "PCA",
+    "whitening": "whitening",
+    "spectemp": "SpecTemp (γ)",
+    "oracle": "best γ on test",
+    "spectemp+rrc": "+ RRC",
+    "rrc-support": "support only",
+    "rrc-direct": "direct ê",
+    "rrc-shrunken": "shrunken",
+}
+GAMMA_DIGITS = {"spectemp": 4, "oracle": 1}
 
 
 def methods(data, options):
-    """A seed draws `random`'s coordinates, and the 80% of the labels that RRC learns from."""
-    source = open_source(data.documents, ids=data.ids)
-    fitter = prepare(source, Request(k=1), data.train, True, Threads(), silent)
-    count, rows = len(fitter.workload.queries), []
-    shares = [np.random.default_rng(seed).permutation(count)[: count * 4 // 5] for seed in SEEDS]
+    sizes = (data.dim // 2, data.dim // 3, data.dim // 6)
+    found = sweep(
+        data.documents, sizes, ids=data.ids, queries=data.test, train=data.train, method=COLUMNS
+    )
 
-    def score(transform):
-        return float(data.ndcg_of(transform).mean())
+    def shown(cell):
+        if digits := GAMMA_DIGITS.get(cell.method):
+            return f"{100 * cell.score:.2f} ({cell.gamma:.{digits}f})"
+        return 100 * cell.score
 
-    def random(k, seed):
-        fitter.seed = seed
-        return score(fitter.fit(Recipe("random"), k))
-
-    def ablated(spectemp, k, weights):
-        found = (weights(fitter.residuals(k, share)) for share in shares)
-        matrix = fitter.sample.spectrum.matrix
-        return float(np.mean([score(replace(spectemp, matrix=matrix(w))) for w in found]))
-
-    for k in (data.dim // 2, data.dim // 3, data.dim // 6):
-        spectemp = fitter.fit(Recipe(), k)
-        prior = fitter.sample.spectrum.prior(k, spectemp.gamma)
-        grid = [score(fitter.fit(Recipe(gamma=gamma), k)) for gamma in GAMMAS]
-        rows.append(
-            {
-                "k": k,
-                "prefix": score(fitter.fit(Recipe("prefix"), k)),
-                "random": float(np.mean([random(k, seed) for seed in SEEDS])),
-                "PCA": grid[0],
-                "whitening": grid[-1],
-                "SpecTemp (γ)": f"{score(spectemp):.2f} ({spectemp.gamma:.4f})",
-                "best γ on test": f"{max(grid):.2f} ({GAMMAS[np.argmax(grid)]:.1f})",
-                "+ RRC": ablated(spectemp, k, lambda r, p=prior: r.weights(p)),
-                "support only": ablated(spectemp, k, lambda r, p=prior: p * (r.evidence > 0)),
-                "direct ê": ablated(spectemp, k, lambda r: r.evidence),
-                "shrunken": ablated(spectemp, k, lambda r, p=prior: r.shrunken_weights(p)),
-            }
-        )
-    return rows
+    return [
+        {"k": k, **{title: shown(found.cell(name, k)) for name, title in COLUMNS.items()}}
+        for k in sizes
+    ]
 
 
 def codecs(data, options):

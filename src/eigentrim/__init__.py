@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from eigentrim.labels import LabeledQueries as LabeledQueries
     from eigentrim.planning.planner import plan as plan
     from eigentrim.planning.survey import survey as survey
+    from eigentrim.planning.sweep import sweep as sweep
     from eigentrim.stores.locations import QdrantLocation as QdrantLocation
     from eigentrim.stores.protocols.searching import Hit as Hit
     from eigentrim.stores.protocols.searching import Neighbours as Neighbours
@@ -41,6 +42,7 @@ _HOMES = {
     "fit": "fitting.fit",
     "plan": "planning.planner",
     "survey": "planning.survey",
+    "sweep": "planning.sweep",
 }
 
 if not TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from eigentrim.cli import compressing, groups, operating, querying, serving, upkeep
+from eigentrim.cli import compressing, groups, operating, querying, serving, sweeping, upkeep
 from eigentrim.errors import EigentrimError, EigentrimWarning, InputError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (
     querying.demo,
     compressing.plan,
+    sweeping.sweep,
     compressing.fit,
     compressing.migrate,
     querying.search,
