@@ -32,7 +32,8 @@ class Labelling(TypedDict, total=False):
     doc_field: str | None
     """The payload field by which the labels name documents, if not by id."""
     columns: Mapping[str, str] | str | None
-    """The column of a role: query, doc and grade in the labels; id and text in the queries."""
+    """The column of a role: query, doc and grade in the labels, or position, clicked and
+    impressions in a click log; id and text in the queries."""
     grades: Mapping[str, float] | str | None
     """What each word is worth, where the grades are words."""
 
@@ -226,7 +227,12 @@ class LabeledQueries:
             key = self._key(query) or query
             qrels[key] = {**qrels[key], **grades} if key in qrels else grades
         known = set(self._keys.values())
-        _report(sorted(set(qrels) - known), len(qrels), "queries", "the queries", "--query-ids")
+        missing = sorted(set(qrels) - known)
+        # Of a log's many queries, people embed only some.
+        if not (judgments.log and 4 * (len(qrels) - len(missing)) >= len(self.ids)):
+            _report(missing, len(qrels), "queries", "the queries", "--query-ids")
+        elif missing:
+            warn(f"{len(missing):,} of the log's {len(qrels):,} clicked queries were not given")
         positives = {
             query: grades
             for query in sorted(known.intersection(qrels))

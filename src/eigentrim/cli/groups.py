@@ -28,7 +28,8 @@ class Queries:
         str | None,
         Option(
             metavar="ROLE=NAME,...",
-            help="Columns, where in doubt: id, text (queries); query, doc, grade (labels).",
+            help="Columns, where in doubt: id, text (queries); query, doc, grade (labels); "
+            "position, clicked, impressions (a click log).",
         ),
     ] = None
 
@@ -50,7 +51,7 @@ class Queries:
 
 @dataclass(frozen=True)
 class Labels(Queries):
-    qrels: Annotated[Path | None, Option(help="Relevance labels, in any kind of table.")] = None
+    qrels: Annotated[Path | None, Option(help="Relevance labels or a click log: any table.")] = None
     doc_field: Annotated[
         str | None, Option(metavar="FIELD", help="The payload field that the labels name.")
     ] = None

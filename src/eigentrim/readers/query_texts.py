@@ -46,7 +46,9 @@ def read_query_texts(
             raise table.error(row, f"expected a query's text in {name!r}")
     texts = [normalize("NFC", str(text)).strip() for text in table.columns[name]]
     if own is None:
-        return None, texts
+        # Labels may call a query by its text, as a log does again and again.
+        by_text = len(set(texts)) < len(texts) and not set(judged).isdisjoint(texts)
+        return None, list(dict.fromkeys(texts)) if by_text else texts
     # A table of judgments repeats each query.
     pairs = dict.fromkeys(zip(roles.ids_in(table, own), texts, strict=True))
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

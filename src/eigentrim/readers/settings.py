@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from eigentrim.errors import InputError, some
+from eigentrim.readers.qrels import clicks
 from eigentrim.readers.qrels.grades import as_number
 
-_ROLES = ("query", "doc", "grade", "id", "text")
+_ROLES = ("query", "doc", "grade", *clicks.ROLES, "id", "text")
 
 
 def column_roles(given: Mapping[str, str] | str | None) -> dict[str, str]:

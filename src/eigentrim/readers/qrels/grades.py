@@ -78,6 +78,11 @@ def as_number(cell: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def as_tick(cell: object) -> float | None:
+    """1 or 0, for a word or a sign that says yes or no."""
+    return {**_SCALES[1], "t": 1, "f": 0, "clicked": 1, "notclicked": 0}.get(_word(cell))
+
+
 def _word(cell: object) -> str:
     word = re.sub(r"(?<=\w)[\s_-]+|\ufe0f", "", unicodedata.normalize("NFKC", str(cell)).lower())
     return re.sub(r"^no[tn]relevant$", "irrelevant", word.strip())

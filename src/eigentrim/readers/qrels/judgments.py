@@ -9,11 +9,11 @@ from typing import Any
 from eigentrim.errors import InputError, some, warn
 from eigentrim.ids import key_of
 from eigentrim.readers import roles
-from eigentrim.readers.qrels import grades, lists
+from eigentrim.readers.qrels import clicks, grades, lists
 from eigentrim.readers.roles import Find, Values
 from eigentrim.readers.tables.objects import KEY, VALUE
 from eigentrim.readers.tables.opening import read_table
-from eigentrim.readers.tables.table import Expected, Table, plain, words_of
+from eigentrim.readers.tables.table import Expected, Table, is_blank, plain, words_of
 from eigentrim.readers.text import note
 
 Qrels = dict[str, dict[str, float]]
@@ -33,7 +33,9 @@ _NOT_RELEVANT = {
 }
 _RANK = ("rank", "position", "ranking")
 _LABELS = Expected(
-    (*_QUERY, *_DOCUMENT, *grades.NAMES, "id"), 2, ("relevant_docs", "qrels", "queries")
+    (*_QUERY, *_DOCUMENT, *grades.NAMES, *clicks.NAMES, "id"),
+    2,
+    ("relevant_docs", "qrels", "queries"),
 )
 _ADVICE = "add a header with query_id, doc_id and relevance"
 
@@ -55,6 +57,12 @@ class Judgments:
             for role, name in asked.items()
             if role in ("query", "doc", "grade")
         }
+        self.log = clicks.click_log(table, asked)
+        self._correction = ""
+        if self.log:
+            table = self.table = self.log.table
+            self._fixed |= {"grade": None, **self.log.columns}
+            self._fixed |= {"doc": self.log.document} if self.log.document else {}
         self._trusted = "grade" in self._fixed or not self._is_file
         if not table.headed and not {"query", "doc"} <= self._fixed.keys():
             self._fixed = _by_position(table) | self._fixed
@@ -168,7 +176,11 @@ class Judgments:
 
     def say(self, document: str) -> None:
         used = {"queries": self.query, "documents": document, "grades": self._grade}
+        used |= self.log.columns if self.log else {}
         parts = [f"{role} from {name!r}" for role, name in used.items() if name]
+        if self.log:
+            note(f"{self.table.origin}: a click log, with {', '.join(parts)}; {self._correction}")
+            return
         usual = plain(self.query) in _QUERY and plain(document) in _DOCUMENT
         if self._grade and not self._worth and grades.is_reversed(self.table, self._grade):
             parts, usual = [*parts, "which marks those that are not relevant"], False
@@ -177,6 +189,8 @@ class Judgments:
 
     def graded(self, document: str) -> Qrels:
         table, grade = self._spread.get(document, self.table), self._grade
+        if self.log:
+            return self._clicked(self.log, table, document)
         if document in self._spread:
             others = [name for name in table.columns if name not in (self.query, document)]
             grade = grade or grades.column_of(table, [n for n in others if not self._named({n})])
@@ -212,6 +226,26 @@ class Judgments:
                 )
         return found
 
+    def _clicked(self, log: clicks.ClickLog, table: Table, document: str) -> Qrels:
+        if lacking := [name for name in log.columns.values() if name not in table.columns]:
+            raise InputError(
+                f"{table.origin}: {document!r} holds lists, but {some(lacking)} does not; "
+                "give each document a row"
+            )
+        names = (self.query, document)
+        table = replace(
+            table, columns={n: table.columns[n] for n in (*names, *log.columns.values())}
+        )
+        # A log also has searches with no words, with no results, or with no click.
+        blank = {cell for n in names for cell in set(table.columns[n]) if is_blank(cell)}
+        if blank:
+            pairs = enumerate(zip(*(table.columns[name] for name in names), strict=True))
+            table = table.take([row for row, pair in pairs if blank.isdisjoint(pair)])
+        if not len(table):
+            raise InputError(f"{table.origin}: no row has both a query and a document")
+        found, self._correction = log.graded(table, *(_keys(table, name) for name in names))
+        return found
+
     def _require_no_run(self, grade: str, queries: list[str]) -> None:
         for name in self.table.named(_RANK):
             ranks = [grades.as_number(cell) for cell in self.table.columns[name][:20_001]]
@@ -230,7 +264,8 @@ class Judgments:
             if grades.may_be_grades(table, name, self.query, document, positives):
                 raise InputError(
                     f"{table.origin}: column {at} may hold grades, or the ranks of a run; say "
-                    f"--columns grade={name}, or grade=none if every row is relevant"
+                    f"--columns grade={name}, or grade=none if every row is relevant; "
+                    f"{clicks.ADVICE}"
                 )
 
     def _is_no_verdict(self, table: Table, name: str, document: str) -> bool:

@@ -32,7 +32,7 @@ def spread(table: Table, name: str, lists: Mapping[str, list[Any]], kept: list[s
     """A document a row, with the `kept` columns and whatever else is said of each document."""
     rows, documents, said = list[int](), list[Any](), dict[str, dict[int, Any]]()
     for row, cell in enumerate(lists[name]):
-        found, columns = _members(cell)
+        found, columns = members(cell)
         if table.unit == KEY and None in found:
             raise table.error(row, "this is nested more deeply than queries and their documents")
         for column, values in columns.items():
@@ -47,7 +47,7 @@ def spread(table: Table, name: str, lists: Mapping[str, list[Any]], kept: list[s
     for other, cells in lists.items():
         pairs = zip(cells, lists[name], strict=True)
         if other != name and all(_size(ours) == _size(theirs) for ours, theirs in pairs):
-            columns[other] = [value for cell in cells for value in _members(cell)[0]]
+            columns[other] = [value for cell in cells for value in members(cell)[0]]
     return replace(taken, columns={**taken.columns, **columns, name: documents})
 
 
@@ -59,18 +59,18 @@ def _is_list(cell: object) -> bool:
     return isinstance(cell, Collection) and not isinstance(cell, str | bytes)
 
 
-def _members(cell: Any) -> tuple[list[Any], dict[str, list[Any]]]:
+def members(cell: Any) -> tuple[list[Any], dict[str, list[Any]]]:
     if isinstance(cell, Mapping):
         return list(cell), {"score": list(cell.values())}
-    members = list(cell) if _is_list(cell) else [] if is_blank(cell) else [cell]
-    if not members or not all(isinstance(member, Mapping) for member in members):
-        return members, {}
-    keys = {plain(key): key for key in members[0]}
+    items = list(cell) if _is_list(cell) else [] if is_blank(cell) else [cell]
+    if not items or not all(isinstance(item, Mapping) for item in items):
+        return items, {}
+    keys = {plain(key): key for key in items[0]}
     usual = [keys[name] for name in (*DOCUMENT_ID, *OWN_ID, "doc", "document") if name in keys]
-    own = next(iter(usual or [key for key in members[0] if is_id_name(str(key))]), None)
-    others = [key for key, value in members[0].items() if isinstance(value, Real | str | None)]
-    columns = {str(key): [member.get(key) for member in members] for key in others if key != own}
-    return [member.get(own) for member in members], columns
+    own = next(iter(usual or [key for key in items[0] if is_id_name(str(key))]), None)
+    others = [key for key, value in items[0].items() if isinstance(value, Real | str | None)]
+    columns = {str(key): [item.get(key) for item in items] for key in others if key != own}
+    return [item.get(own) for item in items], columns
 
 
 def _parsed(text: str) -> Any:
