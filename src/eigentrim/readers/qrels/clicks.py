@@ -94,7 +94,9 @@ class ClickLog:
 
     def _counted(self, table: Table) -> tuple[Floats, Floats | None]:
         """Each row's clicks, and its impressions if the log has those."""
-        name, shown = self.clicked, None
+        name = self.clicked
+        clicks: Floats
+        shown: Floats | None = None
         if name is None:
             clicks = np.ones(len(table))
         elif _has_events(table, name):
