@@ -10,7 +10,11 @@ from eigentrim.errors import InputError
 _QDRANT = "http(s)://HOST:PORT/collections/NAME, qdrant:DIR#NAME"
 
 Source = Annotated[
-    str, Argument(help=f"{_QDRANT}, a file or folder of vectors, or a saved FAISS store.")
+    str,
+    Argument(
+        help=f"{_QDRANT}, a file or folder of vectors, a saved FAISS store, or a "
+        "compressed collection to resize."
+    ),
 ]
 Target = Annotated[str, Argument(help=f"{_QDRANT} or faiss:DIR.")]
 OtherSource = Annotated[str | None, Option("--source", help="The original vectors.")]

@@ -71,6 +71,10 @@ class Reading:
         str | None, Option(metavar="NAME", help="The column of ids; none for row numbers.")
     ] = None
     vector: Annotated[str | None, Option(help="The named vector, or column, to compress.")] = None
+    originals: Annotated[
+        str | None,
+        Option(metavar="SOURCE", help="The original vectors, if the source is compressed itself."),
+    ] = None
 
 
 @dataclass(frozen=True)

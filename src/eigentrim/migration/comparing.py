@@ -13,7 +13,7 @@ from eigentrim.ids import PointId, key_of
 from eigentrim.migration.marks import rows_of
 from eigentrim.migration.pair import Pair, Work
 from eigentrim.migration.sync import sync
-from eigentrim.stores.batch import Difference, ShardKey, Slice, marks_of
+from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, marks_of
 
 MOST_LISTED = 1000
 _IDS_AT_ONCE = 200_000
@@ -78,14 +78,25 @@ def lasting(work: Work, most: int | None = MOST_LISTED) -> Comparison:
     if switch is None or not switch.mirrored():
         return found
     unlisted = found.counts - Counter(difference.kind for difference in found.listed)
-    suspects = found.listed
+    result = Comparison(found.points, unlisted, seconds=found.seconds, most=most)
+    result.note(rechecked(work.pair, found.listed))
+    return result
+
+
+def rechecked(pair: Pair, suspects: list[Difference]) -> list[Difference]:
     for attempt in range(_RECHECKS):
         if suspects:
             time.sleep(FIRST_RECHECK * 2**attempt)
-            suspects = list(still_different(work.pair, suspects))
-    result = Comparison(found.points, unlisted, seconds=found.seconds, most=most)
-    result.note(suspects)
-    return result
+            suspects = list(still_different(pair, suspects))
+    return suspects
+
+
+def _with_lost(batch: Batch, found: list[Difference]) -> list[Difference]:
+    """Nothing can be said of a point whose original is lost, except that."""
+    if not batch.lost:
+        return found
+    lost = [Difference("original", i, batch.shard_key) for i in batch.ids if i in batch.lost]
+    return [difference for difference in found if difference.id not in batch.lost] + lost
 
 
 class _Pass(NamedTuple):
@@ -104,7 +115,7 @@ def _compare_slice(context: _Pass, part: Slice, step: Step) -> Comparison:
             result.marks.append(rows_of(batch.shard_key, marks_of(batch), held))
         else:
             found = pair.target.differences(batch)
-        result.note(found)
+        result.note(found := _with_lost(batch, found))
         ids = [difference.id for difference in found] if mend else []
         if ids and not pair.source.changes:  # so what was read is still its state
             wrong = set(ids)
@@ -130,7 +141,7 @@ def still_different(pair: Pair, suspects: Iterable[Difference]) -> Iterator[Diff
         absent = set(ids)
         for batch in pair.source.fetch(ids, key, full=True):
             absent.difference_update(batch.ids)
-            yield from pair.target.differences(batch)
+            yield from _with_lost(batch, pair.target.differences(batch))
         yield from (
             Difference("extra", i, key) for i in pair.target.retrieve(list(absent), key, False).ids
         )

@@ -45,6 +45,6 @@ def copy(work: Work) -> None:
 
 def _copy_slice(pair: Pair, part: Slice, step: Step) -> None:
     for batch, rest in pair.batches(part):
-        if len(batch):
-            pair.target.write(batch)
+        if len(known := batch.copyable()):
+            pair.target.write(known)
         step(len(batch), rest)

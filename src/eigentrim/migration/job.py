@@ -10,6 +10,7 @@ from eigentrim.fitting.memory import within_memory
 from eigentrim.fitting.request import Request
 from eigentrim.fitting.sample import SAMPLE_SIZE
 from eigentrim.labels import LabeledQueries
+from eigentrim.migration import resizing
 from eigentrim.migration.pair import on_one_server, origin_of, require_origin
 from eigentrim.planning.plan import Plan
 from eigentrim.planning.planner import make_plan
@@ -73,6 +74,8 @@ class Job:
             raise InputError(
                 "--also needs a Qdrant target; a FAISS folder holds one vector a point"
             )
+        vectors = [job.source.vector for job in (self, *self.also)]
+        resizing.vet(source, destination, vectors, self.mirror)
         also = [f"also compressed: {some([job.source.vector for job in self.also])}"]
         return destination.check(source, codec) + also * bool(self.also)
 

@@ -1,5 +1,6 @@
 """Starting a migration, or picking one up where it stopped."""
 
+from eigentrim.migration import resizing
 from eigentrim.migration.comparing import compare
 from eigentrim.migration.copying import copy
 from eigentrim.migration.job import Job, create_target
@@ -22,12 +23,14 @@ def migrate(job: Job, reconcile: bool) -> tuple[Target, float]:
             if target.switch is not None:
                 target.switch.watch()
                 if job.mirror:
+                    resizing.mirror_originals(source, target)
                     target.switch.mirror(source.name)
             if bulk:
                 copy(work)
             if reconcile and (resumed or source.changes):
                 source.settle()
-                seconds = compare(work, mend=True).seconds
+                seconds = (found := compare(work, mend=True)).seconds
+                resizing.require_originals(work.pair, found)
         phase = "ready" if bulk else target.state.phase
         target.checkpoint(target.state.model_copy(update={"phase": phase, "slices": ()}))
     return target, seconds

@@ -85,7 +85,9 @@ def job_for(source: Any, target: Any, options: MigrateOptions) -> Iterator[Job]:
             opened = sources.enter_context(closing(reopen_source(source, origin, **reading)))
             first, further = job(opened, queries, given, rest), []
             for name, own in _further(also, opened, given is not None).items():
-                other = sources.enter_context(closing(open_source(source, vector=name)))
+                other = sources.enter_context(
+                    closing(open_source(source, vector=name, originals=reading.get("originals")))
+                )
                 further.append(job(other, None, _loaded(own), rest if own is None else {}))
             yield replace(first, also=tuple(further))
         except BaseException:

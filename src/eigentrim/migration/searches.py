@@ -18,7 +18,7 @@ from eigentrim.recording import Asked
 from eigentrim.scores import Metric
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.searching import Hit
-from eigentrim.stores.protocols.sources import Searchable, Source, scan_all
+from eigentrim.stores.protocols.sources import Compressed, Searchable, Source, scan_all
 from eigentrim.transform import Transform
 
 _AT_ONCE = 256
@@ -35,6 +35,7 @@ class Asker(NamedTuple):
     most_hits: int | None
     where: Any = None
     progress: Progress = silent
+    at_once: int = _AT_ONCE
 
     def top(self, queries: LabeledQueries, spare: Sequence[int] = (), depth: int = DEPTH) -> Run:
         """`spare` more hits for each query make up for its self-matches."""
@@ -47,8 +48,8 @@ class Asker(NamedTuple):
             alike.setdefault(repr(sent), (sent, []))[1].append(row)
         done = 0
         for asked, rows in alike.values():
-            for at in range(0, len(rows), _AT_ONCE):
-                part = rows[at : at + _AT_ONCE]
+            for at in range(0, len(rows), self.at_once):
+                part = rows[at : at + self.at_once]
                 for row, hits in zip(part, self.search(queries.vectors[part], asked), strict=True):
                     ids[row], scores[row] = [h.id for h in hits], [h.score for h in hits]
                 self.progress("Searching", done := done + len(part), len(queries))
@@ -86,7 +87,8 @@ def own_points(queries: LabeledQueries, original: Run, metric: Metric) -> list[s
 
 def live(source: Searchable, queries: LabeledQueries, where: Any = None) -> Run:
     """From the source's own index, which is what applications get today."""
-    asker = Asker(source.nearest, source.most_hits, where)
+    scans = isinstance(source, Compressed)  # once for each request, however many queries it has
+    asker = Asker(source.nearest, source.most_hits, where, at_once=1 << 15 if scans else _AT_ONCE)
     first = asker.top(queries)
     spare = [len(own) for own in own_points(queries, first, source.metric)]
     return asker.topped_up(queries, first, spare)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from eigentrim.errors import CheckFailed, InputError
 from eigentrim.labels import LabeledQueries
-from eigentrim.migration import late
+from eigentrim.migration import late, resizing
 from eigentrim.migration.comparing import Comparison, compare, lasting
 from eigentrim.migration.marks import Marks
 from eigentrim.migration.pair import Pair, Work, require_origin
@@ -58,6 +58,7 @@ def cutover(
             raise CheckFailed(
                 f"{previous!r} differs from the source, so its writes would be left behind: "
                 f"{'; '.join(drift)}. Repeat them in the source, or roll it back with --force"
+                ". Or migrate with it as the source, which carries them"
             )
         verification = verify(replace(work, marks=(marks := Marks())), queries, keep)
         if not verification.ok:
@@ -158,8 +159,9 @@ def finalise(work: Work, force: bool) -> None:
     switch = _switch(target)
     if not switch.mirrored():
         raise CheckFailed(f"{switch.target!r} is not being mirrored")
+    resizing.require_no_resize(target, switch)
     with target.exclusive():
-        checked = target.state.phase in ("switching", "live") and not force
+        checked = target.state.phase in ("switching", "live") and not (force or switch.reopened)
         if checked and (found := describe(lasting(work))):
             raise CheckFailed(
                 f"source and target differ: {'; '.join(found)}. The target has every write made "
@@ -167,6 +169,7 @@ def finalise(work: Work, force: bool) -> None:
                 "alone; then pass --force if they still differ. Both are kept as they are"
             )
         switch.mirror(None)
+    resizing.end_reopened(target, switch)
 
 
 def _switch(target: Target) -> Switch:
@@ -196,6 +199,10 @@ def _require_expected(work: Work, alias: str, previous: str | None, replaces: st
 def _drift(work: Work, name: str | None) -> list[str]:
     """How an earlier target differs from the source. Of any other we have the user's word."""
     source, server = work.pair.source, work.pair.target.server
+    if name == source.name and work.pair.target.state.origin.same_server:
+        return []
+    if name and (behind := resizing.made_from(source, work.pair.target, name)):
+        return describe(lasting(replace(work, pair=behind)))
     earlier = name and server and server.sibling(name)
     if not earlier or earlier.transform.input_dim != source.dim:
         return []

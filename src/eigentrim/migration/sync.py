@@ -26,7 +26,7 @@ def _sync_some(source: Source, target: Index, ids: Sequence[PointId], shard_key:
     batches = list(source.fetch(ids, shard_key, full=True))
     for _ in range(_ROUNDS):
         written = _by_key(batches)
-        for batch in batches:
+        for batch in map(Batch.copyable, batches):
             if len(batch):
                 target.write(batch)
         if gone := [point_id for point_id in ids if key_of(point_id) not in written]:

@@ -17,6 +17,7 @@ _KINDS = {
     "extra": "extra in the target",
     "payload": "with another payload",
     "vector": "with another vector",
+    "original": "with no original vector",
 }
 
 

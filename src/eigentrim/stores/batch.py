@@ -43,7 +43,7 @@ class Slice(BaseModel):
 
 
 class Difference(NamedTuple):
-    kind: Literal["missing", "extra", "payload", "vector"]
+    kind: Literal["missing", "extra", "payload", "vector", "original"]
     id: PointId
     shard_key: ShardKey = None
 
@@ -60,6 +60,10 @@ class Batch:
     shard_key: ShardKey = None
     span: Slice | None = None
     """Set when these are all the points in a range of ids, in Qdrant's order."""
+    rounded: bool = False
+    """The vectors were kept as float16, while a mirror's writers have them in full."""
+    lost: frozenset[PointId] = frozenset()
+    """Points of a compressed source whose originals are nowhere, so they cannot be copied."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -78,7 +82,13 @@ class Batch:
             None if self.others is None else [self.others[row] for row in rows],
             None if self.present is None else self.present[list(rows)],
             self.shard_key,
+            rounded=self.rounded,
+            lost=self.lost,
         )
+
+    def copyable(self) -> Batch:
+        rows = (row for row, point_id in enumerate(self.ids) if point_id not in self.lost)
+        return self.take(list(rows)) if self.lost else self
 
     def with_vectors(self) -> Batch:
         """Only the points that have a vector."""

@@ -23,10 +23,15 @@ def billing_for(codecs: Codecs, source: Source) -> Billing | None:
     """None for a store whose codes are all that it holds."""
     if codecs.store != "qdrant":
         return None
-    from eigentrim.stores.qdrant.billing import QdrantBilling
+    from eigentrim.stores.qdrant.billing import QdrantBilling, ResizeBilling
     from eigentrim.stores.qdrant.codecs import QdrantCodecs
+    from eigentrim.stores.qdrant.compressed import CompressedSource
 
-    return QdrantBilling(source, codecs) if isinstance(codecs, QdrantCodecs) else None
+    if not isinstance(codecs, QdrantCodecs):
+        return None
+    if isinstance(source, CompressedSource) and source.layout:
+        return ResizeBilling(source, codecs, source.layout)
+    return QdrantBilling(source, codecs)
 
 
 def is_server(location: Any) -> bool:

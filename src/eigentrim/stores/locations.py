@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -9,16 +10,19 @@ from urllib.parse import unquote, urlsplit
 
 from eigentrim.errors import InputError
 from eigentrim.scores import Metric
+from eigentrim.stores import recovering
 from eigentrim.stores.codecs import Codecs
 from eigentrim.stores.local import open_local, require_faiss
 from eigentrim.stores.patience import PATIENCE
 from eigentrim.stores.protocols.copying import Destination
-from eigentrim.stores.protocols.sources import Source
+from eigentrim.stores.protocols.sources import Compressed, Source
+from eigentrim.transform import Transform
 
 if TYPE_CHECKING:
     from eigentrim.stores.qdrant.connection import Connection
 
 _SERVER = re.compile(r"https?://", re.IGNORECASE)
+_NOT_COMPRESSED = "--originals goes with a source that is compressed; this one has its own vectors"
 _METRICS: dict[str, Metric] = {"cosine": "cosine", "dot": "dot", "euclid": "euclid"}
 
 
@@ -45,6 +49,8 @@ class Reading(TypedDict, total=False):
     vector: str | None
     """A Qdrant collection's named vector, or a table's column."""
     metric: str | None
+    originals: Any
+    """For a compressed source that kept none: a source that has its original vectors."""
 
 
 def with_grpc_port(location: Any, grpc_port: int | None) -> Any:
@@ -74,6 +80,7 @@ def open_source(
     id_column: str | None = None,
     vector: str | None = None,
     metric: str | None = None,
+    originals: Any = None,
     into: str | None = None,
     fitted: Metric | None = None,
 ) -> Source:
@@ -84,20 +91,52 @@ def open_source(
     if metric is not None and metric.lower() not in _METRICS:
         raise InputError(f"the metric {metric!r} is not supported; use cosine, dot or euclid")
     chosen = None if metric is None else _METRICS[metric.lower()]
+
+    def keeper(store: str, name: str, transform: Transform) -> Source:
+        return open_source(
+            originals,
+            ids=ids,
+            id_column=id_column,
+            vector=name or None,
+            metric=transform.metric,
+            into=store,
+        )
+
     if qdrant := _qdrant(location, "SOURCE"):
-        from eigentrim.stores.qdrant.source import QdrantSource
+        from eigentrim.stores.qdrant.compressed import source_at
 
         connection, name = qdrant
-        try:
-            source = QdrantSource(connection, connection.real_name(name), vector)
-            if ids is not None or id_column or chosen not in (None, source.metric):
+        with ExitStack() as failing:
+            failing.callback(connection.close)
+            source = source_at(
+                connection,
+                connection.real_name(name),
+                vector,
+                None if originals is None else lambda o: keeper("qdrant", o.vector, o.transform),
+            )
+            if originals is not None and not isinstance(source, Compressed):
+                raise InputError(_NOT_COMPRESSED)
+            own_ids = originals is None and (ids is not None or id_column)
+            if own_ids or chosen not in (None, source.metric):
                 raise InputError("a Qdrant collection has its own ids and metric; leave them out")
-        except BaseException:
-            connection.close()
-            raise
+            failing.pop_all()
         return source
     if isinstance(location, str) and location.startswith("faiss:"):
-        raise InputError(f"{location} is already compressed; give the original vectors")
+        if originals is None:
+            raise recovering.no_originals(location)
+        if (index := open_destination(location).open()) is None or index.state.phase == "copying":
+            raise InputError(f"there is no finished compressed collection at {location}")
+        with ExitStack() as failing:
+            failing.callback(index.close)
+            kept = keeper("faiss", vector or index.state.origin.vector, index.transform)
+            failing.callback(kept.close)
+            recovering.require_shape(kept, index.transform.input_dim, location)
+            recovered = recovering.RecoveredSource(index, kept, "faiss")
+            recovering.require_some(recovered, location)
+            failing.pop_all()
+        return recovered
+    if originals is not None:
+        raise InputError(_NOT_COMPRESSED)
     return open_local(location, ids, id_column, vector, chosen, into, fitted)
 
 

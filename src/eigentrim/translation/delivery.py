@@ -68,7 +68,11 @@ class Delivery:
         dialect, name, body = request.dialect, request.collection, request.body
         operation, route = OPERATIONS[request.operation], view.route(name)
         if targets := self.targets(route, view):
-            write = MirroredWrite(request, route, targets, self._upstream)
+            root = view.layout(route.source)
+            write = MirroredWrite(request, route, root, targets, self._upstream)
+            if root is not None:
+                aliased = route.aliased and route.collection == route.source
+                self.claim(route._replace(collection=route.source, aliased=aliased), root)
             reply = write.send(self._mirror_failed)
             for collection, written in write.written.items():
                 self.noting.add(collection, written)

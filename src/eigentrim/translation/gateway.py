@@ -7,7 +7,7 @@ resolved first, and it goes to the real collection.
 
 import time
 
-from eigentrim.errors import UntranslatableError
+from eigentrim.errors import UntranslatableError, some
 from eigentrim.stores.qdrant.failures import NotFound, Refused, kind_of
 from eigentrim.translation import reads, schema
 from eigentrim.translation.delivery import Delivery
@@ -133,8 +133,9 @@ class Gateway:
             return upstream.is_empty(name)
         if route.mirrors:
             raise UntranslatableError(
-                f"{name!r} mirrors {route.source!r}, so emptying it would empty that too; to give "
-                "the migration up, finalise it and delete it with a plain client"
+                f"{name!r} mirrors {some({route.source, *route.mirrors} - {name})}, so emptying it "
+                "would empty that too; to give the migration up, finalise it and delete it with a "
+                "plain client"
             )
         self.delivery.claim(route, layout)
         for key in upstream.shard_keys(name) if layout.custom_shards else [None]:

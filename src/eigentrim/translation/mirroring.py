@@ -8,6 +8,7 @@ application reads is written first.
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from eigentrim.translation.dialect import Node
 from eigentrim.translation.filters import with_vectors_renamed
 from eigentrim.translation.noting import Written
 from eigentrim.translation.operations import OPERATIONS
-from eigentrim.translation.originals import original_vectors
+from eigentrim.translation.originals import Kept, as_originals, original_vectors
 from eigentrim.translation.routes import Route
 from eigentrim.translation.upstream import Reply, Request, Upstream
 
@@ -44,29 +45,35 @@ class MirroredWrite:
         self,
         request: Request,
         route: Route,
+        root: Layout | None,
         targets: dict[str, Layout],
         upstream: Upstream,
     ) -> None:
-        """Everything that could refuse the write does so here, before any side has it."""
+        """Everything that could refuse the write does so here, before any side has it.
+
+        `root` is the source's layout, if it is compressed itself.
+        """
         self._request, self._upstream = request, upstream
         dialect, carries, body = (
             request.dialect,
             OPERATIONS[request.operation].carries,
             request.body,
         )
-        for target, one in ((name, one) for name, layout in targets.items() for one in layout.all):
-            originals = partial(original_vectors, upstream, route.source, target, one)
+        layouts = {route.source: root, **targets} if root else targets
+        for target, one in ((name, one) for name, layout in layouts.items() for one in layout.all):
+            kept = Kept(route.source, root and root.of(one.vector))
+            originals = partial(original_vectors, upstream, kept, target, one)
             rewriter = writes.VectorRewriter(dialect, one.vector, originals, [one.vector])
             body = rewriter.rewrite(carries, body)
-        sides = [_Side(route.source, route.source, None, body)]
-        self.written: dict[str, Written] = {name: [] for name in targets}
-        for name, layout in targets.items():
+        sides = [] if root else [_Side(route.source, route.source, None, body)]
+        self.written: dict[str, Written] = {name: [] for name in layouts}
+        for name, layout in layouts.items():
             renamed = with_vectors_renamed(dialect, body, layout.renamed)
             stored = writes.compressed(dialect, carries, renamed, layout, self.written[name])
-            sides.append(_Side(name, route.mirrors[name], layout, stored))
+            sides.append(_Side(name, route.mirrors.get(name, name), layout, stored))
         self._source = sides[0]
         self._sides = sorted(sides, key=lambda side: side.collection != route.collection)
-        self._awaited = request.awaited or not any(one.defers for one in targets.values())
+        self._awaited = request.awaited or not any(one.defers for one in layouts.values())
         self.reached = [side.collection for side in sides]
 
     def send(self, failed: Callable[[], None]) -> Reply:
@@ -143,13 +150,19 @@ class MirroredWrite:
         found: list[Point] = []
         for at in range(0, len(ids), _CHECKED_AT_ONCE):
             some = ids[at : at + _CHECKED_AT_ONCE]
-            originals = self._upstream.points(self._source.collection, some)
+            originals, root = (
+                self._upstream.points(self._source.collection, some),
+                self._source.layout,
+            )
+            if root is not None:
+                originals = as_originals(originals, root)
             for side in self._sides:
-                if (layout := side.layout) is not None:
+                if (layout := side.layout) is not None and side is not self._source:
                     held = self._upstream.points(side.collection, some)
                     batch = as_batch(
                         _copied(originals), layout.vector, layout.transform.input_dim, None
                     )
+                    batch = replace(batch, rounded=root is not None)
                     wrong = differences(batch, batch.ids, _copied(held), layout, layout.configured)
                     differing = {difference.id for difference in wrong}
                     found += [point for point in (*originals, *held) if point.id in differing]

@@ -23,9 +23,10 @@ class Route(NamedTuple):
     collection: str
     """The real name, as far as the key can see."""
     source: str
-    """The collection that it mirrors, or else itself."""
+    """The collection that it mirrors, or that one's in turn, or else itself. After a resize, this
+    may be a compressed one."""
     mirrors: dict[str, str]
-    """The targets that mirror that source, each with the name by which it is written."""
+    """The targets that mirror it, each after its own source, with the name to write it by."""
     aliased: bool
     hidden: bool = False
     """The name is no collection, and no alias that the key can see: for that, it must also name
@@ -47,8 +48,15 @@ class _Aliases:
 
     def route(self, name: str) -> Route:
         real = self.table.get(name, name)
-        source = self.table.get(names.MIRROR_PREFIX + real, real)
-        return Route(real, source, self.mirrors.get(source, {}), real in self.aliased)
+        source, passed = real, {real}
+        while (above := self.table.get(names.MIRROR_PREFIX + source, source)) not in passed:
+            passed.add(source := above)
+        mirrors: dict[str, str] = {}
+        for each in (waiting := [source]):
+            below = self.mirrors.get(each, {}).items()
+            mirrors |= (new := {t: via for t, via in below if t not in waiting})
+            waiting += new
+        return Route(real, source, mirrors, real in self.aliased)
 
 
 class Routes:

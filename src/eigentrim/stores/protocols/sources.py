@@ -89,6 +89,16 @@ class Searchable(Source, Protocol):
         """The vectors of some of the points that pass a filter."""
 
 
+@runtime_checkable
+class Compressed(Source, Protocol):
+    """A compressed collection, which gives its points with their original vectors."""
+
+    compressed: Sequence[str]
+    """The named vectors that it holds compressed."""
+    keeper: Source | None
+    """Where the originals come from, unless it kept them itself."""
+
+
 def sample_all(source: Source, size: int) -> Iterator[Batch]:
     for part in source.sample_slices(size):
         yield from source.sample(part, 0)

@@ -34,7 +34,17 @@ class Switch(Protocol):
 
     def mirrored(self) -> bool: ...
 
-    def mirror(self, source: str | None) -> None:
+    def mirrors(self) -> dict[str, str]:
+        """Every target on the server that is mirrored, with its source."""
+
+    def aliases_of(self, collection: str) -> list[str]:
+        """Applications' own."""
+
+    @property
+    def reopened(self) -> bool:
+        """Whether the mirror is on only for a resize, whose originals the source keeps."""
+
+    def mirror(self, source: str | None, reopened: bool = False) -> None:
         """Have applications' clients write to both `source` and the target; None ends that."""
 
     def await_writers(self) -> None:

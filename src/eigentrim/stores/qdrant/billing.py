@@ -13,6 +13,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import searching
 from eigentrim.stores.qdrant.codecs import QdrantCodecs, kind_of
 from eigentrim.stores.qdrant.holdings import IDS, Holdings, holdings_of
+from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.stores.qdrant.settings import DISTANCES
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.storage import (
@@ -201,6 +202,28 @@ class QdrantBilling:
             query_cpu=round(self._micros(storage, codec) / self._micros(self._storage, None), 2),
             disk_reads=reads * (not storage.vectors_in_ram) if storage.searched_in_ram else None,
         )
+
+
+class ResizeBilling(QdrantBilling):
+    """For a collection that is compressed already, and has no full-size vectors to quantise."""
+
+    def __init__(self, source: Source, codecs: QdrantCodecs, layout: Layout) -> None:
+        super().__init__(source, codecs)
+        self._codec, self._transform = layout.codec, layout.transform
+
+    @property
+    def setting_now(self) -> str:
+        return f"{self._transform.k} {self._codec.name}" + ", rescored" * self._codec.rescore
+
+    @property
+    def codec_now(self) -> Codec | None:
+        return None
+
+    def now(self) -> Bill:
+        return self.after(self._codec, self._transform.k, self._transform.unit_input)
+
+    def natives(self) -> list[Native]:
+        return []
 
 
 def _described(storage: Storage) -> str:

@@ -34,7 +34,7 @@ class QdrantCatalogue:
         if not usable:
             raise InputError("it uses Manhattan distance, which a projection does not preserve")
         codecs = QdrantCodecs(connection.version)
-        return {n: QdrantBilling(QdrantSource(connection, name, n), codecs) for n in usable}
+        return {n: QdrantBilling(QdrantSource(connection, name, n, info), codecs) for n in usable}
 
     def close(self) -> None:
         self._connection.close()

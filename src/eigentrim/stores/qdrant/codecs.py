@@ -114,6 +114,30 @@ def vector_params(
     )
 
 
+def unscaled_threshold(kilobytes: int, codec: Codec, transform: Transform) -> int:
+    """Undo `scaled_threshold`, for originals in float32."""
+    after = kind_of(codec, transform.unit_input).stored_size(transform.k)
+    return round(kilobytes * Kind("float32").stored_size(transform.input_dim) / after)
+
+
+def original_params(
+    codec: Codec, transform: Transform, stored: models.VectorParams
+) -> models.VectorParams:
+    """Undo `vector_params`: what the user chose, without what the codec did."""
+    kind, members = kind_of(codec, transform.unit_input), stored.model_dump(exclude_none=True)
+    if kind.codes or kind.datatype == "turbo4":
+        members["on_disk"] = codec.on_disk
+    graph = members.get("hnsw_config", {})
+    if scanned := graph.get("full_scan_threshold"):
+        graph["full_scan_threshold"] = unscaled_threshold(scanned, codec, transform)
+    if codec.links:
+        graph.pop("m", None)
+    shape = {"size": transform.input_dim, "distance": DISTANCES[transform.metric]}
+    return models.VectorParams.model_validate(
+        members | shape | {"datatype": None, "quantization_config": None}
+    )
+
+
 def full_copy_params(transform: Transform) -> models.VectorParams:
     return models.VectorParams(
         size=transform.input_dim,

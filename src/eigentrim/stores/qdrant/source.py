@@ -23,7 +23,7 @@ from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import footprint_of
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.failures import NotFound
-from eigentrim.stores.qdrant.layout import HEADER, qdrant_id
+from eigentrim.stores.qdrant.layout import qdrant_id
 from eigentrim.stores.qdrant.point import Point, as_batch, order
 from eigentrim.stores.qdrant.points import Points
 from eigentrim.stores.qdrant.transport import Names
@@ -33,25 +33,24 @@ _FETCH_VALUES = 1 << 21
 _SETTLE_SECONDS = 600
 
 
+class Missing(InputError):
+    """There is no such collection."""
+
+
 class QdrantSource:
     store = filters = "qdrant"
     changes = True
     id_order: str | None = "qdrant"
 
-    def __init__(self, connection: Connection, name: str, vector: str | None = None) -> None:
+    def __init__(
+        self, connection: Connection, name: str, vector: str | None, info: models.CollectionInfo
+    ) -> None:
         self.connection = connection
         self.address: str | None = connection.address
         self.threads = connection.threads
         self.name: str | None = name
         self.points = Points(connection, name)
-        try:
-            self.info = connection.call(connection.client.get_collection, name)
-        except NotFound:
-            raise InputError(f"there is no collection {name!r} at {self.address}") from None
-        if HEADER in (self.info.config.metadata or {}):
-            raise InputError(
-                f"{name!r} is already compressed; give the collection with the original vectors"
-            )
+        self.info = self._shown(info)
         self.vector, self.params = _choose(settings.dense_vectors(self.info), vector, name)
         self.other_vectors: Sequence[str] = [
             *settings.other_vectors(self.info, self.vector),
@@ -63,6 +62,16 @@ class QdrantSource:
         self.count = self.info.points_count or 0
         if str(getattr(self.params.datatype, "value", "")).startswith("turbo"):
             warn(f"{name!r} stores lossy {self.params.datatype} codes, not the original vectors")
+
+    def _shown(self, info: models.CollectionInfo) -> models.CollectionInfo:
+        return info
+
+    def _wanted(self, full: bool, payload: bool) -> tuple[Names, bool]:
+        """The vectors to ask for, and whether to ask for payloads."""
+        return full or [self.vector], payload
+
+    def _batch(self, points: list[Point], key: ShardKey, span: Slice | None = None) -> Batch:
+        return as_batch(points, self.vector, self.dim, key, span)
 
     @cached_property
     def shard_keys(self) -> dict[ShardKey, tuple[int, int]]:
@@ -88,9 +97,9 @@ class QdrantSource:
         return found
 
     def scan(self, part: Slice, full: bool = False) -> Iterator[tuple[Batch, Slice]]:
-        for points, rest in self.points.pages(part, full or [self.vector], full):
+        for points, rest in self.points.pages(part, *self._wanted(full, full)):
             span = part if rest.done else part.model_copy(update={"end": rest.start})
-            yield as_batch(points, self.vector, self.dim, part.shard_key, span), rest
+            yield self._batch(points, part.shard_key, span), rest
             part = rest
 
     def sample_slices(self, size: int, pieces: int = 1) -> list[Slice]:
@@ -109,11 +118,11 @@ class QdrantSource:
     def _drawn(self, part: Slice, payload: bool) -> Iterator[Batch]:
         pages: Iterator[list[Point]]
         if part.draws is None:
-            pages = (page for page, _ in self.points.pages(part, [self.vector], payload))
+            pages = (page for page, _ in self.points.pages(part, *self._wanted(False, payload)))
         else:
-            pages = self._random(part.draws, part.shard_key, [self.vector], payload)
+            pages = self._random(part.draws, part.shard_key, *self._wanted(False, payload))
         for page in pages:
-            yield as_batch(page, self.vector, self.dim, part.shard_key).with_vectors()
+            yield self._batch(page, part.shard_key).with_vectors()
 
     def _random(
         self, size: int, key: ShardKey, vectors: Names, payload: bool = False
@@ -142,10 +151,8 @@ class QdrantSource:
         ids = [i for i in ids if qdrant_id(i, self.connection.embedded) == i]
         step = _FETCH_VALUES // self.dim
         for at in range(0, len(ids), step):
-            found = self.points.retrieve(
-                ids[at : at + step], shard_key, full or [self.vector], full
-            )
-            yield as_batch(found, self.vector, self.dim, shard_key)
+            found = self.points.retrieve(ids[at : at + step], shard_key, *self._wanted(full, full))
+            yield self._batch(found, shard_key)
 
     @property
     def most_hits(self) -> int | None:
@@ -193,17 +200,18 @@ class QdrantSource:
     def members(self, where: Any, most: int) -> Floats:
         found: list[Point] = []
         where = models.Filter.model_validate(where)
-        for page, _ in self.points.pages(Slice(), [self.vector], False, where, expected=most):
+        for page, _ in self.points.pages(
+            Slice(), *self._wanted(False, False), where, expected=most
+        ):
             if len(found := found + page) >= most:
                 break
-        return as_batch(found, self.vector, self.dim, None).with_vectors().vectors
+        return self._batch(found, None).with_vectors().vectors
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while True:
-            self.info = self.connection.call(
-                self.connection.client.get_collection, self.points.name
-            )
+            info = self.connection.call(self.connection.client.get_collection, self.points.name)
+            self.info = self._shown(info)
             queue = self.info.update_queue
             if queue is None or not (queue.length or queue.deferred_points):
                 break

@@ -11,6 +11,7 @@ from eigentrim.ids import PointId
 from eigentrim.stores.batch import Batch, Difference, ShardKey, mark_of
 from eigentrim.stores.protocols.switching import Late
 from eigentrim.stores.qdrant import guarding
+from eigentrim.stores.qdrant.compressed import source_at
 from eigentrim.stores.qdrant.index import QdrantIndex
 from eigentrim.stores.qdrant.layout import (
     GATE_PREFIX,
@@ -27,6 +28,7 @@ from eigentrim.stores.qdrant.source import QdrantSource
 WRITER_LAG = 2.0
 """A client acknowledges a write only if it has looked at the aliases within this many seconds."""
 _SETTLE_SECONDS = 600
+_REOPENED = "eigentrim_reopened"
 _LATE = TypeAdapter(list[Late])
 
 
@@ -39,7 +41,7 @@ class QdrantSwitch:
         origin = self._index.state.origin
         if origin.collection is None or not origin.same_server:
             return None
-        return QdrantSource(self._connection, origin.collection, origin.vector)
+        return source_at(self._connection, origin.collection, origin.vector)
 
     @property
     def written(self) -> bool:
@@ -75,15 +77,28 @@ class QdrantSwitch:
 
         self._connection.call(move)
 
+    def mirrors(self) -> dict[str, str]:
+        table = self.table().items()
+        return {a.removeprefix(MIRROR_PREFIX): c for a, c in table if a.startswith(MIRROR_PREFIX)}
+
+    def aliases_of(self, collection: str) -> list[str]:
+        ours = (MIRROR_PREFIX, GATE_PREFIX)
+        return [a for a, c in self.table().items() if c == collection and not a.startswith(ours)]
+
+    @property
+    def reopened(self) -> bool:
+        return bool((self._index.info.config.metadata or {}).get(_REOPENED))
+
     def mirrored(self) -> bool:
         return not {MIRROR_PREFIX + self.target, GATE_PREFIX + self.target}.isdisjoint(self.table())
 
-    def mirror(self, source: str | None) -> None:
+    def mirror(self, source: str | None, reopened: bool = False) -> None:
         """The gate is there before writers hear of a mirror, and until all know that it is over."""
         marker, gate = MIRROR_PREFIX + self.target, GATE_PREFIX + self.target
         if source is not None:
             self.point(gate, self.target)
-        self._index.update(metadata={MIRRORED: source and self.target})  # for narrow keys
+        noted = {_REOPENED: reopened or None} if reopened or self.reopened else {}
+        self._index.update(metadata={MIRRORED: source and self.target, **noted})  # for narrow keys
         self.point(marker, source)
         time.sleep(WRITER_LAG)
         if source is None:

@@ -12,6 +12,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import layout as keys
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.codecs import scaled_threshold
+from eigentrim.stores.qdrant.compressed import source_at
 from eigentrim.stores.qdrant.index import QdrantIndex
 from eigentrim.stores.qdrant.indexing import await_index
 from eigentrim.stores.qdrant.layout import original_id
@@ -146,7 +147,7 @@ class QdrantTarget(QdrantIndex):
             return []
         return [
             (
-                QdrantSource(source.connection, source.points.name, other.vector),
+                source_at(source.connection, source.points.name, other.vector),
                 QdrantTarget(self.connection, self.name, self.real_name, other, self.info),
             )
             for other in self.layout.more

@@ -43,12 +43,15 @@ def rescaled(held: Floats) -> Floats:
     return np.where(stands_for(held, given)[:, None], given, held)
 
 
-def stands_for(held: Floats, given: Floats) -> Mask:
-    """Whether each row that was read back is what the server makes of that row of `given`."""
+def stands_for(held: Floats, given: Floats, blur: Floats | float = 0) -> Mask:
+    """Whether each row that was read back is what the server makes of that row of `given`, or of
+    one that is up to `blur` away from it."""
     size = given.shape[1]
     turn = rotation(size)
     values = _standardised(given @ turn)
-    low, high = nearest(values - _ON_THE_EDGE), nearest(values + _ON_THE_EDGE)
+    blurred = np.reshape(blur, (-1, 1)) * inverse(lengths(given))
+    edge = _ON_THE_EDGE + 2 * blurred
+    low, high = nearest(values - edge), nearest(values + edge)
     levels = held @ turn * inverse(lengths(given)) * np.sqrt(size + size % 2)
     inside = (levels >= low - _DRIFT) & (levels <= high + _DRIFT)
     # Under Cosine a zero vector keeps no length, and comes back with the least level throughout.
