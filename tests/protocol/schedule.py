@@ -27,6 +27,7 @@ _CROWDS = [
     ["wrapped", "unwrapped", *KEYS],
 ]
 _LEFT_BEHIND = re.compile("alias is (moved|restored)|would lose|source and target differ")
+_NO_ORIGINAL = re.compile(r"no original vector: ([\d, ]+)")
 _LISTED = re.compile(r"(?:target|payload|vector): ([\d, ]+)")
 
 
@@ -113,14 +114,17 @@ class Writer:
 
 
 class Schedule:
-    def __init__(self, server, seed, kinds=None):
+    def __init__(self, server, seed, kinds=None, resize=None):
         self.server, self.seed, self.simulation = server, seed, Simulation()
         self.rng = rng = random.Random(seed)
         self.seen, self.changes, self.numbers = Counter(), defaultdict(list), itertools.count(30)
         self.named = defaultdict(lambda: -math.inf)
         self.paused, self.recent, self.dies_in = False, [], math.inf
         self.mirror, self.eagerness = rng.random() < 0.6, rng.choice([0.3, 0.6, 1])
-        kinds = kinds or rng.choice(_CROWDS)
+        kinds, self.resize = kinds or rng.choice(_CROWDS), resize
+        if resize:  # the first cut-over has put an end to unwrapped writers
+            kinds = [kind for kind in kinds if kind != "unwrapped"]
+            self.mirror |= resize == "behind"
         self.writers = [Writer(self, f"w{n}", rng.choice(kinds)) for n in range(4)]
         self.seamless = all(w.kind in ("wrapped", "mirror key", "gate key") for w in self.writers)
         """Every writer mirrors, so no write may be left behind, whatever the operator is told."""
@@ -129,7 +133,7 @@ class Schedule:
         random.seed(self.seed)
         with self.simulation.installed():
             self.stage = Stage(self.server, self.simulation)
-            self.stage.reset()
+            self.stage.reset(self.resize)
             self.first = self.stage.held()
             self.simulation.start("operator", self._operate, self._network)
             self.simulation.run()
@@ -218,6 +222,11 @@ class Schedule:
         self.dies_in = math.inf
         with self.simulation.unseen():
             self.check()
+        if lost := _NO_ORIGINAL.search(said):  # the cure that the refusal gives
+            curer = Writer(self, "cure", "wrapped")
+            curer.write("upsert", list(map(int, re.findall(r"\d+", lost[1]))))
+            if name == "migrate" and self.rng.random() < 0.8:
+                return self._run(name, **options)
         return said
 
     def _resume(self):

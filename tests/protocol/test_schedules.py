@@ -9,6 +9,7 @@ import pytest
 
 from tests.protocol.model import Change, Held, Span, fault
 from tests.protocol.schedule import Schedule
+from tests.protocol.stage import RESIZES
 
 SEEDS = range(*map(int, os.getenv("EIGENTRIM_SCHEDULES", "12").split(":")))
 NEVER = -1
@@ -17,6 +18,15 @@ NEVER = -1
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_acknowledged_write_is_lost(keyed_server, seed):
     schedule = Schedule(keyed_server, seed)
+    try:
+        schedule.run()
+    finally:
+        print("\n".join(schedule.simulation.log))
+
+
+@pytest.mark.parametrize("seed", SEEDS if "EIGENTRIM_SCHEDULES" in os.environ else SEEDS[:4])
+def test_nor_is_one_in_a_resize(keyed_server, seed):
+    schedule = Schedule(keyed_server, seed, resize=RESIZES[seed % len(RESIZES)])
     try:
         schedule.run()
     finally:

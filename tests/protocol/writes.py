@@ -10,7 +10,9 @@ from tests.support.data import unit
 DIM = 6
 VECTORS = unit(np.random.default_rng(0).normal(size=(400, DIM)))
 TRANSFORM = Transform(np.eye(DIM)[:, :4], np.zeros(DIM), np.zeros(DIM))
-_ROWS = {DIM: VECTORS, TRANSFORM.k: unit(TRANSFORM.documents(VECTORS))}
+EARLIER = Transform(np.eye(DIM)[:, :5], np.zeros(DIM), np.zeros(DIM))
+"""That of a source which is compressed itself."""
+_ROWS = {DIM: VECTORS} | {t.k: unit(t.documents(VECTORS)) for t in (TRANSFORM, EARLIER)}
 
 
 def _arguments(changes, by_filter):

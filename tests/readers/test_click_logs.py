@@ -99,6 +99,13 @@ def test_a_buried_document_gets_its_due(shop, caplog, shuffled, slope, only_clic
     assert "a click log, with queries from 'query', documents from 'document', positions" in line
 
 
+def test_a_row_with_no_position_is_skipped_with_a_warning(shop):
+    log = simulated(shop, 6)
+    with pytest.warns(EigentrimWarning, match="line 2: the position is empty; skipping 1 "):
+        found = shop.labels("gap.csv", log.assign(position=[None, *log.position[1:]]))
+    assert found == shop.labels("rest.csv", log[1:])
+
+
 def test_stray_clicks_are_left_out(shop):
     log = simulated(shop, 80, stray=0.1)
     assert log[log.clicked > 0].groupby("query").document.nunique().min() > 3
@@ -129,7 +136,7 @@ def test_queries_may_be_texts_of_which_only_some_were_embedded(shop):
         qrels = LabeledQueries.from_texts(texts, lambda _: shop.query_vectors[:10], log).qrels
     assert set(qrels["2"]) <= set(map(str, shop.good[3]))
     with pytest.raises(InputError, match="judged queries are not in the queries"):
-        LabeledQueries(shop.query_vectors, log)
+        _ = LabeledQueries(shop.query_vectors, log).qrels
 
 
 @pytest.mark.parametrize(

@@ -243,6 +243,11 @@ class Judgments:
             table = table.take([row for row, pair in pairs if blank.isdisjoint(pair)])
         if not len(table):
             raise InputError(f"{table.origin}: no row has both a query and a document")
+        places = table.columns[log.position] if log.position else []
+        if 0 < sum(gaps := list(map(is_blank, places))) < len(table) / 2:
+            first = table.error(gaps.index(True), "the position is empty")
+            warn(f"{first}; skipping {sum(gaps):,} such rows of {len(table):,}")
+            table = table.take([row for row, gap in enumerate(gaps) if not gap])
         found, self._correction = log.graded(table, *(_keys(table, name) for name in names))
         return found
 
