@@ -27,6 +27,19 @@ def splits(folder):
     return {"train": {q: test[q] for q in names[::2]}, "test": {q: test[q] for q in names[1::2]}}
 
 
+def cut_down(texts, labels, documents, queries):
+    """So many queries of each split, every document that they need, and others up to a number."""
+    rng = np.random.default_rng(0)
+    labels = {
+        split: {q: qrels[q] for q in sorted(rng.permutation(sorted(qrels))[:most].tolist())}
+        for (split, qrels), most in zip(labels.items(), queries, strict=True)
+    }
+    needed = {name for qrels in labels.values() for found in qrels.values() for name in found}
+    others = rng.permutation(sorted(texts.keys() - needed)).tolist()
+    kept = needed.union(others[: max(0, (documents or len(texts)) - len(needed))])
+    return {name: text for name, text in texts.items() if name in kept}, labels
+
+
 def main():
     from sentence_transformers import SentenceTransformer
 
@@ -37,6 +50,8 @@ def main():
     parser.add_argument("--query-prefix", default="")
     parser.add_argument("--document-prefix", default="")
     parser.add_argument("--dtype", default="float32", help="bfloat16 is faster on some CPUs")
+    parser.add_argument("--documents", type=int, help="keep so many, for a slow encoder")
+    parser.add_argument("--queries", type=int, nargs=2, default=(None, None), help="train, test")
     options = parser.parse_args()
     model = SentenceTransformer(options.model, model_kwargs={"dtype": options.dtype})
     model.max_seq_length = 256
@@ -51,8 +66,9 @@ def main():
 
     corpus, queries = (records(options.beir / f"{name}.jsonl") for name in ("corpus", "queries"))
     texts = {name: f"{r.get('title', '')} {r['text']}".strip() for name, r in corpus.items()}
+    texts, labels = cut_down(texts, splits(options.beir), options.documents, options.queries)
     save(options.out, "docs.npy", "doc_ids.txt", options.document_prefix, texts)
-    for split, qrels in splits(options.beir).items():
+    for split, qrels in labels.items():
         texts = {name: queries[name]["text"] for name in qrels}
         save(options.out / split, "queries.npy", "query_ids.txt", options.query_prefix, texts)
         lines = (

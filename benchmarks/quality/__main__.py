@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import DataSet, data_folders
-from benchmarks.quality import defaults, papers, peers, tables
+from benchmarks.quality import defaults, grids, papers, stock, tables
 
 PARTS = {
-    "peers": peers.run,
+    "stock": stock.run,
+    "grids": grids.run,
     "budgets": defaults.budgets,
     "auto": defaults.auto,
     "promises": defaults.promises,
@@ -27,7 +28,7 @@ def main():
     parser.add_argument("data", nargs="+", help="data folders, or folders of them")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--peer-bytes", nargs="+", type=int, default=peers.BUDGETS)
+    parser.add_argument("--peer-bytes", nargs="+", type=int, default=stock.BUDGETS)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     results, uncompressed = {part: {} for part in PARTS}, {}

@@ -7,6 +7,8 @@ import numpy as np
 
 from eigentrim import CompressedCollection, fit, plan
 
+SIZES = {"labels": (16, 32), "queries": (16, 32), "no queries": (16, 24, 32)}
+
 
 def _built(data, made):
     with (
@@ -18,13 +20,13 @@ def _built(data, made):
         return data.ndcg_in(docs)
 
 
-def _planned(data, labels, queries, **asked):
-    started = time.perf_counter()
+def _planned(data, given, queries, **asked):
+    started = time.process_time()
     made = plan(data.documents, ids=data.ids, queries=queries, **asked)
-    seconds, estimate = time.perf_counter() - started, made.estimate
+    seconds, estimate = time.process_time() - started, made.estimate
     return {
         **asked,
-        "labels": labels,
+        "given": given,
         "chose": f"{made.method}, k={made.k}, {made.codec.name}",
         "stored": int(made.bytes_per_vector),
         "fixed": made.after.fixed,
@@ -36,17 +38,21 @@ def _planned(data, labels, queries, **asked):
 
 
 def budgets(data, options):
-    kinds = (("train", data.train), ("none", None))
-    return [_planned(data, *kind, bytes=size) for kind in kinds for size in (16, 32)]
+    queries = {"labels": data.train, "queries": data.train.vectors, "no queries": None}
+    return [
+        _planned(data, given, queries[given], bytes=size)
+        for given, sizes in SIZES.items()
+        for size in sizes
+    ]
 
 
 def promises(data, options):
     rows = [
-        _planned(data, "train", data.train, keep=keep, seed=seed)
+        _planned(data, "labels", data.train, keep=keep, seed=seed)
         for keep, seed in ((0.95, 1), (0.99, 2))
     ]
     if (data.folder / "train_overlapping").exists():
-        rows.append(_planned(data, "overlapping", data.split("train_overlapping"), bytes=16))
+        rows.append(_planned(data, "overlapping labels", data.split("train_overlapping"), bytes=16))
     return rows
 
 
@@ -61,16 +67,17 @@ def auto(data, options):
             return float(data.ndcg_of(transform).mean()) - spectemp, transform.method
 
         few = {
-            f"{n} queries": min(gain(data.some_training(n, seed))[0] for seed in range(3))
+            f"{n} labelled": min(gain(data.some_training(n, seed))[0] for seed in range(3))
             for n in (20, 80)
         }
-        lead, method = gain(data.train)
+        unlabelled, (lead, method) = gain(data.train.vectors)[0], gain(data.train)
         kept = (spectemp + lead) / data.uncompressed.mean()
         rows.append(
             {
                 "k": k,
                 "SpecTemp": spectemp,
                 **few,
+                "all, unlabelled": unlabelled,
                 "all": lead,
                 "chose": method,
                 "of uncompressed": f"{kept:.1%}",

@@ -3,77 +3,64 @@
 import numpy as np
 
 from benchmarks.common import markdown, write_chart
-from benchmarks.quality.peers import BUDGETS
+from benchmarks.quality.defaults import SIZES
+from benchmarks.quality.stock import BUDGETS
 from eigentrim.evaluation.significance import p_value
 from eigentrim.report.charts import Axis, Series
+
+_PEERS = ("stock", "grids")
 
 
 def _mean(row):
     return float(np.mean(row["scores"]))
 
 
-def _best_peer(rows, size, lists=True):
-    return max(
-        (r for r in rows if r["bytes"] <= size and (lists or "IVF" not in r["index"])), key=_mean
-    )
+def _best(results, name, size, parts=_PEERS):
+    rows = (row for part in parts for row in results[part].get(name, ()))
+    return max((row for row in rows if row["bytes"] <= size), key=_mean, default=None)
 
 
-def _sizes(rows):
-    return [size for size in BUDGETS if any(row["bytes"] == size for row in rows)]
+def _peers(results, uncompressed):
+    for name, score in uncompressed.items():
+        row = {"set": name, "uncompressed": score}
+        for part in _PEERS:
+            for size in BUDGETS:
+                if best := _best(results, name, size, [part]):
+                    row[f"{part} {size} B"] = f"{_mean(best):.2f} ({best['index']})"
+        yield row
 
 
-def _ours(rows, labels, size):
-    return next(row for row in rows if (row["labels"], row["bytes"]) == (labels, size))
-
-
-def _both(results):
-    return [name for name in results["budgets"] if name in results["peers"]]
-
-
-def _by_bytes(results, uncompressed):
-    for name in _both(results):
-        peers, row = results["peers"][name], {"set": name, "uncompressed": uncompressed[name]}
-        for size in _sizes(peers):
-            flat, either = (_mean(_best_peer(peers, size, lists)) for lists in (False, True))
-            row[f"stock {size} B"] = f"{flat:.2f}" + (f" ({either:.2f})" if either > flat else "")
-        for labels in ("train", "none"):
-            for size in (16, 32):
-                ours, theirs = (
-                    _ours(results["budgets"][name], labels, size),
-                    _best_peer(peers, size),
-                )
-                clear = p_value(np.array(ours["scores"]), np.array(theirs["scores"])) < 0.05
-                mark = (" ▲" if _mean(ours) > _mean(theirs) else " ▼") if clear else ""
-                row[f"{'labels' if labels == 'train' else 'no queries'} {size} B"] = (
-                    f"{_mean(ours):.2f}{mark}"
-                )
+def _ours(results):
+    for name, rows in results["budgets"].items():
+        row = {"set": name}
+        for ours in rows:
+            theirs, mark = _best(results, name, ours["bytes"]), ""
+            if theirs and p_value(np.array(ours["scores"]), np.array(theirs["scores"])) < 0.05:
+                mark = " ▲" if _mean(ours) > _mean(theirs) else " ▼"
+            row[f"{ours['given']}, {ours['bytes']} B"] = f"{_mean(ours):.2f}{mark}"
         yield row
 
 
 def _promises(results, uncompressed):
     for name in uncompressed:
         for row in (*results["budgets"].get(name, ()), *results["promises"].get(name, ())):
-            if row["labels"] != "none":
+            if "labels" in row["given"]:
                 asked = f"--keep {row['keep']}" if "keep" in row else f"--bytes {row['bytes']}"
                 yield {
-                    "set": name + (" (overlapping)" if row["labels"] == "overlapping" else ""),
+                    "set": name + (" (overlapping)" if "overlapping" in row["given"] else ""),
                     "asked": asked,
                     **{key: row[key] for key in ("chose", "stored", "estimate", "low")},
                     "test": _mean(row),
                     "kept": f"{_mean(row) / uncompressed[name]:.1%}",
-                    "seconds": round(row["seconds"]),
+                    "CPU s": round(row["seconds"]),
                 }
 
 
 def render(results, uncompressed):
     sections = {
-        "bytes": list(_by_bytes(results, uncompressed)),
+        "peers": list(_peers(results, uncompressed)),
+        "bytes": list(_ours(results)),
         "planner": list(_promises(results, uncompressed)),
-        "peers": [
-            {"set": name, **{f"{r['index']}": _mean(r) for r in rows if r["index"] == "RaBitQ"}}
-            | {f"best at {size} B": _best_peer(rows, size)["index"] for size in _sizes(rows)}
-            for name, rows in results["peers"].items()
-        ],
     }
     for part in ("auto", "thresholds", "methods", "codecs"):
         sections[part] = [
@@ -85,30 +72,20 @@ def render(results, uncompressed):
 
 
 def draw(results, uncompressed, path):
-    names = [n for n in _both(results) if len(_sizes(results["peers"][n])) == len(BUDGETS)]
+    names = [name for name in results["budgets"] if all(name in results[p] for p in _PEERS)]
     if not names:
         return
 
-    def line(label, sizes, part, pick):
-        shares = [
-            [_mean(pick(results[part][n], size)) / uncompressed[n] for n in names] for size in sizes
-        ]
+    def line(label, sizes, pick):
+        shares = [[_mean(pick(n, size)) / uncompressed[n] for n in names] for size in sizes]
         return Series(label, sizes, (100 * np.mean(shares, axis=1)).tolist())
 
-    series = [
-        line(
-            "eigentrim with labels",
-            (16, 32),
-            "budgets",
-            lambda rows, size: _ours(rows, "train", size),
-        ),
-        line(
-            "eigentrim, no queries",
-            (16, 32),
-            "budgets",
-            lambda rows, size: _ours(rows, "none", size),
-        ),
-        line("best stock FAISS", BUDGETS, "peers", _best_peer),
-    ]
+    def ours(given):
+        return lambda name, size: next(
+            row for row in results["budgets"][name] if (row["given"], row["bytes"]) == (given, size)
+        )
+
+    series = [line(f"eigentrim, {given}", sizes, ours(given)) for given, sizes in SIZES.items()]
+    series.append(line("best peer", BUDGETS, lambda name, size: _best(results, name, size)))
     y_axis = Axis(f"% of nDCG@10, mean of {len(names)} sets", mark=(100, "uncompressed"))
     write_chart(path, series, Axis("code bytes a vector", log=True), y_axis)

@@ -23,8 +23,12 @@ def first_copies(blocks: Iterable[tuple[Sequence[PointId], Floats]]) -> dict[str
 
 def unrepeated(vectors: Floats) -> Floats:
     """One of each set of equal vectors."""
-    rows = {hash(vector.tobytes()): row for row, vector in enumerate(vectors)}
-    return vectors if len(rows) == len(vectors) else vectors[sorted(rows.values())]
+    rows = unrepeated_rows(vectors)
+    return vectors if len(rows) == len(vectors) else vectors[rows]
+
+
+def unrepeated_rows(vectors: Floats) -> list[int]:
+    return sorted({hash(vector.tobytes()): row for row, vector in enumerate(vectors)}.values())
 
 
 def distinct(vectors: Floats, most: int) -> Floats:

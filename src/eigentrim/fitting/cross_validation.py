@@ -86,7 +86,7 @@ class CrossValidation:
 
     def trials(self, candidate: Candidate, whole: bool) -> Iterator[tuple[Trial | None, Ints]]:
         """Each fit of the candidate, if it can be made, with the queries held out from it."""
-        if not candidate.recipe.needs_labels:
+        if not candidate.recipe.learns:
             yield self.trial(candidate, self.choosing, whole), self.held_out
         elif len(self._folds[0]) == len(self.choosing):  # one group: nothing can be held out
             yield None, self.held_out

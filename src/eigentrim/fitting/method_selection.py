@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from eigentrim.errors import InputError
-from eigentrim.evaluation.significance import standard_errors_ahead
+from eigentrim.evaluation.significance import FEWEST_QUERIES, standard_errors_ahead
 from eigentrim.fitting.cross_validation import Candidate, CrossValidation
 from eigentrim.fitting.recipes import Fitter, Recipe
-from eigentrim.fitting.request import TRUNCATIONS, Request
+from eigentrim.fitting.request import OURS, TRUNCATIONS, Request
 
 ENOUGH_FOR_CENTRE = 200
 SLIGHT_LEAD = 1.0
+_ENOUGH_TO_DISTIL = 1000
 _FEWEST_LABELS = 50
 _CAUTIONS = (0.0, 0.6)
 
@@ -20,8 +21,15 @@ def clear_lead(held_out: int) -> float:
 
 
 def compares(request: Request) -> bool:
-    """Whether labels would be used to choose between methods."""
-    return request.method in ("auto", "refined") and request.gamma is None
+    """Whether our own additions apply, and not just a paper's method."""
+    return request.method in OURS and request.gamma is None
+
+
+def distils(request: Request, labelled: bool, queries: int) -> bool:
+    """Distilling gives up agreement for relevance, so not where agreement is what was asked for."""
+    if request.method == "distilled":
+        return True
+    return compares(request) and queries >= _ENOUGH_TO_DISTIL and (labelled or not request.keep)
 
 
 def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
@@ -41,6 +49,12 @@ def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
         base = base.replace("auto", "spectemp")
         recipe = Recipe(base, request.gamma, rrc="paper" if rrc else "", as_published=rrc)
         return recipe, f"{recipe.method}, as asked."
+    matched = fitter.matched_queries
+    if distils(request, bool(fitter.workload and fitter.workload.labelled), matched):
+        if matched < FEWEST_QUERIES:
+            raise InputError(f"distilled needs {FEWEST_QUERIES} different queries, not {matched}")
+        reason = f"Distilled from what {matched:,} queries find at full size."
+        return Recipe(centred=True, distilled=True), reason
     count = 0 if fitter.queries is None else len(fitter.queries)
     recipe = Recipe(centred=count >= ENOUGH_FOR_CENTRE)
     if recipe.centred:
@@ -51,9 +65,10 @@ def plain_recipe(request: Request, fitter: Fitter) -> tuple[Recipe, str]:
 def choose_recipe(request: Request, k: int, validation: CrossValidation) -> tuple[Recipe, str]:
     plain, reason = plain_recipe(request, validation.fitter)
     workload, held_out = validation.workload, len(validation.held_out)
-    if not (compares(request) and workload.labelled and workload.sample.unit):
+    open_choice = compares(request) and request.method != "distilled"
+    if not (open_choice and workload.labelled and workload.sample.unit):
         return plain, reason
-    refined = [Recipe(centred=True, caution=caution) for caution in _CAUTIONS]
+    refined = [replace(plain, caution=caution) for caution in _CAUTIONS]
 
     def mean(recipe: Recipe) -> float:
         return float(validation.scores(Candidate(recipe, k)).mean())
@@ -64,22 +79,21 @@ def choose_recipe(request: Request, k: int, validation: CrossValidation) -> tupl
         )
 
     if request.method == "refined":
-        return max(
-            (replace(r, centred=plain.centred) for r in refined), key=mean
-        ), "refined, as asked."
+        return max(refined, key=mean), "refined, as asked."
     if held_out < _FEWEST_LABELS:
         return plain, f"{reason} {held_out} labelled queries are too few to compare methods on."
 
-    # The query centre nearly always helps. Given k, it needs only a slight lead over the paper's
-    # method; given a budget, where that method is no yardstick, it stands unless it falls behind.
-    needed = clear_lead(held_out)
-    if plain.centred:
-        needed = -SLIGHT_LEAD if request.k is None else SLIGHT_LEAD
-    incumbent = Recipe(centred=lead(Recipe(centred=True), Recipe()) >= needed)
-    challengers = [replace(incumbent, rrc="paper"), replace(incumbent, rrc="shrunken"), *refined]
-    winners = [r for r in challengers if lead(r, incumbent) >= clear_lead(held_out)]
-    best = max(winners, key=mean, default=incumbent)
-    others = dict.fromkeys(r for r in (Recipe(), Recipe(centred=True), *challengers) if r != best)
+    # What the same queries would give without labels stands, unless the labels overrule it.
+    challengers = [
+        Recipe(),
+        Recipe(centred=True),
+        Recipe(centred=plain.centred, rrc="paper"),
+        Recipe(centred=plain.centred, rrc="shrunken"),
+        *(replace(recipe, centred=True) for recipe in refined),
+    ]
+    winners = [r for r in challengers if r != plain and lead(r, plain) >= clear_lead(held_out)]
+    best = max(winners, key=mean, default=plain)
+    others = dict.fromkeys(r for r in (plain, *challengers) if r != best)
     table = "; ".join(f"{recipe.label} {mean(recipe):.3f}" for recipe in others)
     verdict = "a clear lead" if winners else "and nothing beat it clearly"
     return best, (

@@ -8,11 +8,13 @@ import numpy as np
 
 from eigentrim.arrays import Floats, Ints
 from eigentrim.errors import InputError
+from eigentrim.evaluation.duplicates import unrepeated_rows
 from eigentrim.evaluation.significance import FRESH_QUERIES
 from eigentrim.fitting.folds import set_aside, twin_groups
 from eigentrim.fitting.request import PRIORS, TRUNCATIONS
 from eigentrim.fitting.sample import Sample
-from eigentrim.fitting.workload import Workload
+from eigentrim.fitting.workload import Matched, Workload
+from eigentrim.spectral.distillation import distil
 from eigentrim.spectral.rrc import Margins, Residuals
 from eigentrim.spectral.spectemp import Tempering
 from eigentrim.transform import FitRecord, Transform
@@ -30,6 +32,8 @@ class Recipe:
     gamma: float | None = None
     centred: bool = False
     """Queries are centred on their own mean."""
+    distilled: bool = False
+    """The basis is learned from the queries and their best matches."""
     rrc: Literal["", "paper", "shrunken"] = ""
     caution: float | None = None
     """Set for `refined`."""
@@ -44,12 +48,16 @@ class Recipe:
     def method(self) -> str:
         if self.caution is not None:
             return "refined"
+        if self.distilled:
+            return "distilled"
         return ("gamma" if self.gamma is not None else self.base) + ("+rrc" if self.rrc else "")
 
     @property
     def label(self) -> str:
         if self.caution is not None:
             return "cautious refined" if self.caution else "refined"
+        if self.distilled:
+            return "distilled"
         name = "quantisation alone" if self.base == "none" else self.method
         shrunken = " (shrunken)" if self.rrc == "shrunken" else ""
         return name + shrunken + (" with the query centre" if self.centred else "")
@@ -57,6 +65,11 @@ class Recipe:
     @property
     def needs_labels(self) -> bool:
         return bool(self.rrc) or self.caution is not None
+
+    @property
+    def learns(self) -> bool:
+        """From single queries, which it then flatters."""
+        return self.needs_labels or self.distilled
 
 
 class Fitter:
@@ -69,9 +82,10 @@ class Fitter:
         queries: Floats | None,
         tail: float,
         seed: int,
+        unjudged: Matched | None = None,
     ) -> None:
         self.sample, self.workload, self.queries, self.seed = sample, workload, queries, seed
-        self._tail = tail
+        self._tail, self._unjudged = tail, unjudged
         self._margins: Margins | None = None
 
     @cached_property
@@ -92,6 +106,13 @@ class Fitter:
         withheld = names[order[np.cumsum(sizes[order]) <= FRESH_QUERIES]]
         return np.flatnonzero(~np.isin(groups, withheld))
 
+    @cached_property
+    def matched_queries(self) -> int:
+        """How many different ones there are to distil from."""
+        if self.workload is None or self.workload.stand_ins:
+            return 0
+        return len(self._matched(self._training(None)).queries)
+
     def most_k(self, recipe: Recipe) -> int:
         if recipe.base in TRUNCATIONS:
             return self.sample.source.dim
@@ -109,7 +130,7 @@ class Fitter:
     def fit(self, recipe: Recipe, k: int, training: Ints | None = None) -> Transform:
         """Fit on the workload's `training` queries, or for good."""
         sample, dim = self.sample, self.sample.source.dim
-        if training is None and recipe.needs_labels and not recipe.as_published:
+        if training is None and recipe.learns and not recipe.as_published:
             training = self.learners
         self.require_rank(recipe, k)
         k = min(k, self.most_k(recipe))  # null directions hold only rounding
@@ -149,11 +170,18 @@ class Fitter:
         query_centre = _SHARED_MEAN * centre if recipe.tuned else centre
         if recipe.centred:
             query_centre = self._query_centre(training)
+        if recipe.distilled:
+            learned, matches = self._matched(self._training(training))
+            matrix = distil(
+                sample.spectrum, self._gamma(recipe, k), k, learned - query_centre, matches
+            )
+        elif recipe.needs_labels:
+            learned = self._labelled.queries[self._training(training)]
         if recipe.caution is not None:
             matrix = self._refined(matrix, query_centre, recipe, training)
-        if recipe.needs_labels:
-            learned = self._labelled.queries[self._training(training)]
-            record |= {"labelled_queries": len(learned), "query_marks": marks_of(learned)}
+        if recipe.learns:
+            labelled = recipe.needs_labels * len(self._training(training))
+            record |= {"labelled_queries": labelled, "query_marks": marks_of(learned)}
         fitted = FitRecord.model_validate(record)
         return Transform(matrix, centre, query_centre, sample.source.metric, normalise, fitted)
 
@@ -172,12 +200,21 @@ class Fitter:
         return max(self.tempering.gamma(k), _COARSE_GAMMA if recipe.coarse else 0)
 
     def _query_centre(self, training: Ints | None) -> Floats:
-        queries = (
-            self.queries
-            if self.workload is None or training is None
-            else self.workload.queries[training]
-        )
-        return self.sample.spectrum.mean if queries is None else queries.mean(0, dtype=np.float64)
+        """Of all the queries, judged or not, but for those that are held out."""
+        if self.queries is None:
+            return self.sample.spectrum.mean
+        total, count = self.queries.sum(axis=0, dtype=np.float64), len(self.queries)
+        if self.workload is not None and training is not None and not self.workload.stand_ins:
+            held_out = np.delete(self.workload.queries, training, axis=0)
+            total, count = total - held_out.sum(axis=0, dtype=np.float64), count - len(held_out)
+        return total / count  # type: ignore[no-any-return]
+
+    def _matched(self, training: Ints) -> Matched:
+        """A popular query counts once."""
+        parts = filter(None, (self.workload and self.workload.matched(training), self._unjudged))
+        queries, documents = map(np.concatenate, zip(*parts, strict=True))
+        rows = unrepeated_rows(queries)
+        return Matched(queries[rows], documents[rows])
 
     def _refined(
         self, start: Floats, centre: Floats, recipe: Recipe, training: Ints | None
@@ -196,7 +233,9 @@ class Fitter:
         return refine(start, examples, recipe.caution or 0, noise, self.seed)
 
     def _training(self, training: Ints | None) -> Ints:
-        return np.arange(len(self._labelled.queries)) if training is None else training
+        if training is not None:
+            return training
+        return np.arange(len(self.workload.queries) if self.workload else 0)
 
     @property
     def _labelled(self) -> Workload:

@@ -11,7 +11,8 @@ from eigentrim.stores.codecs import Codec
 
 PRIORS = {"spectemp": None, "pca": 0.0, "whitening": 1.0}
 TRUNCATIONS = ("prefix", "random", "none")
-METHODS = ("auto", *PRIORS, *(f"{p}+rrc" for p in PRIORS), *TRUNCATIONS, "svd", "refined")
+OURS = ("auto", "distilled", "refined")
+METHODS = (*OURS, *PRIORS, *(f"{p}+rrc" for p in PRIORS), *TRUNCATIONS, "svd")
 
 
 class Request(BaseModel):
@@ -54,6 +55,8 @@ class Request(BaseModel):
             raise InputError("--m sets the code size, so it cannot go with --bytes or --keep")
         if request.method.endswith(("+rrc", "refined")) and not (queries and queries.qrels):
             raise InputError(f"{request.method} learns from labels; give --queries and --qrels")
+        if request.method == "distilled" and not queries:
+            raise InputError("distilled learns from real queries; give --queries")
         return request
 
     def codec_named(self, name: str, m: int | None = None) -> Codec:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,10 +25,18 @@ from eigentrim.spectral.rrc import HARD_DEPTH
 from eigentrim.stores.protocols.sources import scan_all
 
 MOST_LABELLED = 20_000
-MOST_UNLABELLED = 1500
+MOST_UNLABELLED = 5000
+_STAND_INS = 1500
 _NEAR = 50
 _USUAL_FLATTERY, _MOST_FLATTERY = 0.4, 1.0
 """Where documents agree by a, real queries get less, by about this times a (1 − a)."""
+
+
+class Matched(NamedTuple):
+    """Queries, and the document that each finds first at full size; both are (n, d)."""
+
+    queries: Floats
+    documents: Floats
 
 
 @dataclass(frozen=True)
@@ -80,23 +89,30 @@ class Workload:
         )
         return np.array([np.resize(found or [0], _NEAR) for found in rows])
 
+    def matched(self, chosen: Ints) -> Matched:
+        return Matched(self.queries[chosen], self.documents[self.neighbours[chosen, 0]])
+
     @cached_property
     def baseline(self) -> Floats:
         return self.score(self.originals, np.arange(len(self.queries)))
 
     def score(self, rankings: Sequence[Sequence[PointId]], chosen: Ints) -> Floats:
         """nDCG@10 of each chosen query; without labels, its neighbour agreement."""
+        if not self.labelled:
+            return self.agreement(rankings, chosen)
         keys = [
             [key for key in map(key_of, ranking[:HEAD]) if key not in self.own[q]]
             for q, ranking in zip(chosen, rankings, strict=True)
         ]
-        if self.labelled:
-            return metrics.ndcg(keys, [self.grades[q] for q in chosen])
-        tops = [map(key_of, self.originals[q][:HEAD]) for q in chosen]
-        own = [self.own[q] for q in chosen]
+        return metrics.ndcg(keys, [self.grades[q] for q in chosen])
+
+    def agreement(self, rankings: Sequence[Sequence[PointId]], chosen: Ints) -> Floats:
         ours, theirs = (
-            [merged(*pair, self._copies) for pair in zip(run, own, strict=True)]
-            for run in (keys, tops)
+            [
+                merged(map(key_of, ranking[:HEAD]), self.own[q], self._copies)
+                for q, ranking in zip(chosen, run, strict=True)
+            ]
+            for run in (rankings, [self.originals[q] for q in chosen])
         )
         return metrics.agreement(ours, theirs)
 
@@ -141,13 +157,21 @@ def gather(sample: Sample, given: LabeledQueries | None, progress: Progress) -> 
     if workload and (workload.labelled or len(workload.queries) >= FEWEST_QUERIES):
         return workload
     workload = None
-    for asked in stand_ins(sample.documents, MOST_UNLABELLED):
+    for asked in stand_ins(sample.documents, _STAND_INS):
         workload = _gathered(sample, asked, progress) or workload
         if workload and enough(len(workload.queries), asked):
             break
     if not workload:
         raise InputError("the vectors are all the same (rank 0), so there is nothing to fit")
     return replace(workload, stand_ins=True)
+
+
+def match_unjudged(sample: Sample, given: LabeledQueries, progress: Progress) -> Matched | None:
+    """Queries that the labels pass over can teach as much as if there were no labels."""
+    rest = given.take([r for r, name in enumerate(given.ids) if key_of(name) not in given.qrels])
+    rest.qrels = {}
+    workload = _gathered(sample, rest, progress) if len(rest) >= FEWEST_QUERIES else None
+    return workload and workload.matched(np.arange(len(workload.queries)))
 
 
 def _gathered(sample: Sample, given: LabeledQueries, progress: Progress) -> Workload | None:

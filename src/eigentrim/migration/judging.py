@@ -218,7 +218,8 @@ class _Trial:
         floor, reachable = self._promised() if keep is None else keep, None
         if floor is None:  # nothing was promised but the codes, so the index must deliver those
             reachable = kept if self._closed else kept + self._missed(asked, measured, original)
-            floor = max(LEAST_AGREEMENT, _FAIR_SHARE * reachable)
+            least = LEAST_AGREEMENT * (self._target.transform.fit.agreement_share or 1)
+            floor = max(least, _FAIR_SHARE * reachable)
         floor = round(leniency * floor, 3) if keep is None else keep
         if kept < floor and self._live and not (self.within or asked.requests):
             # The source's own index misses neighbours too, which is no fault of the target's.

@@ -186,7 +186,7 @@ class _Run:
             )
         learners = [m for m in methods if m.learns]
         for seed, part, tested in _splits(self._scored, learned, seeds) if learners else ():
-            fitter = Fitter(sample, part if part.labelled else None, part.queries, tail, seed)
+            fitter = Fitter(sample, part, part.queries, tail, seed)
             yield from self._fits(learners, fitter, seed, tested)
 
     def _fits(

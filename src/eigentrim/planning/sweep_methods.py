@@ -10,7 +10,7 @@ from eigentrim.arrays import Floats
 from eigentrim.errors import InputError
 from eigentrim.fitting.fit import recipe_at
 from eigentrim.fitting.recipes import Fitter, NoSupport
-from eigentrim.fitting.request import METHODS, Request
+from eigentrim.fitting.request import METHODS, OURS, Request
 from eigentrim.labels import LabeledQueries
 from eigentrim.progress import silent
 from eigentrim.spectral.rrc import Residuals
@@ -48,7 +48,7 @@ class Method:
     @property
     def learns(self) -> bool:
         """From queries, so it must be scored on others."""
-        return self.name in ("auto", "refined", *_ABLATIONS) or self.name.endswith("+rrc")
+        return self.name in (*OURS, *_ABLATIONS) or self.name.endswith("+rrc")
 
     def fit(self, request: Request, fitter: Fitter) -> Transform:
         transform = fitter.fit(recipe_at(self.k, request, fitter, silent)[0], self.k)

@@ -12,6 +12,7 @@ _METHODS = {
     "rrc": "RRC",
     "prefix": "truncation",
     "random": "a random choice of coordinates",
+    "distilled": "a map learned from the queries",
     "refined": "a map learned from the labels",
     "custom": "a transform of your own",
 }

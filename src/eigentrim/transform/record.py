@@ -42,9 +42,11 @@ class FitRecord(BaseModel):
     sample_size: int = 0
     labelled_queries: int = 0
     query_marks: str | None = None
-    """The labelled queries that it learned from, as `marks_of` gives them."""
+    """The queries that it learned from, as `marks_of` gives them."""
     promised_agreement: float | None = None
     """What the plan that chose it promised, if that had no labels."""
+    agreement_share: float | None = None
+    """Distilling changes results on purpose, and leaves this share of the agreement."""
     retuned_marks: str | None = None
     """The queries that `retune` learned from."""
     retuned_with_labels: bool | None = None

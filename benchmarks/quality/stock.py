@@ -1,4 +1,4 @@
-"""Stock FAISS indexes, with FAISS's own training on up to 20,000 vectors."""
+"""Stock FAISS's product codes, with FAISS's own training on up to 20,000 vectors."""
 
 import math
 
@@ -31,8 +31,7 @@ def _rotated(data, size, front, sample):
 
 def run(data, options):
     sample = data.documents[np.random.default_rng(0).permutation(len(data.documents))[:20_000]]
-    rabitq = faiss.index_factory(data.dim, "RR,RaBitQ")
-    rows = [("RaBitQ", data.dim // 8 + 8, _searched(data, rabitq, sample))]
+    rows = []
     for size in options.peer_bytes:
         wide, narrow = (
             min(12 * size, 256 if size < 64 else 320),
