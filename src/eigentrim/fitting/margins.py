@@ -22,7 +22,7 @@ def margins_of(workload: Workload, k: int) -> Margins:
         columns = {ids[column]: column for column in np.unique(members.indices).tolist()}
         for found, vectors in workload.fetch(list(columns)):
             z = vectors @ basis - mean @ basis
-            sums += by_document[:, [columns[i] for i in found]] @ np.hstack([z, z**2])  # type: ignore[index]
+            sums += by_document[:, [columns[i] for i in found]] @ np.hstack([z, z**2])
         return np.stack(np.hsplit(sums / np.maximum(np.diff(members.indptr), 1)[:, None], 2))
 
     table = workload.positives.astype(bool).astype(np.float32)

@@ -207,7 +207,7 @@ class Fitter:
         if self.workload is not None and training is not None and not self.workload.stand_ins:
             held_out = np.delete(self.workload.queries, training, axis=0)
             total, count = total - held_out.sum(axis=0, dtype=np.float64), count - len(held_out)
-        return total / count  # type: ignore[no-any-return]
+        return total / count
 
     def _matched(self, training: Ints) -> Matched:
         """A popular query counts once."""

@@ -171,7 +171,7 @@ def match_unjudged(sample: Sample, given: LabeledQueries, progress: Progress) ->
     rest = given.take([r for r, name in enumerate(given.ids) if key_of(name) not in given.qrels])
     rest.qrels = {}
     workload = _gathered(sample, rest, progress) if len(rest) >= FEWEST_QUERIES else None
-    return workload and workload.matched(np.arange(len(workload.queries)))
+    return workload.matched(np.arange(len(workload.queries))) if workload else None
 
 
 def _gathered(sample: Sample, given: LabeledQueries, progress: Progress) -> Workload | None:

@@ -24,7 +24,7 @@ def descend(
     # In the gradient's order: across two orders, the update below takes longer than the gradient.
     starts = [start.astype(np.float32, order="C") for start in starts]
     states = [(s.copy(), s, np.zeros_like(s), np.zeros_like(s)) for s in starts]
-    arrays = [state[0] for state in states]
+    arrays: list[Floats] = [state[0] for state in states]
     for step in range(1, steps + 1):
         for state, slope, rate in zip(states, gradient(*arrays), rates, strict=True):
             rows = max(1, _CACHED_VALUES * len(slope) // slope.size)

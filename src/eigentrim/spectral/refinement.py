@@ -77,7 +77,7 @@ def _gradient(
     logits = _SHARPNESS * u @ coded.T
 
     answers = np.searchsorted(shown, positives)
-    known = grades[:, shown].toarray() > 0  # type: ignore[index]
+    known = grades[:, shown].toarray() > 0
     known[each, answers] = False  # the other positives are neither answer nor negative
     error = softmax(np.where(known, -np.inf, logits))
     error[each, answers] -= 1

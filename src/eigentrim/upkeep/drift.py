@@ -133,7 +133,7 @@ def _documents(transform: Transform, found: Fitness) -> Finding:
 def judge_queries(transform: Transform, before: record.Profile | None, queries: Floats) -> Finding:
     rows = profiles.telling(transform, queries)
     found = Fitness.of(transform, rows)
-    finding, encoder = _by_encoder(transform, found, before and before.kept, OF_QUERIES)
+    finding, encoder = _by_encoder(transform, found, before.kept if before else None, OF_QUERIES)
     if finding.status != "fits":
         return finding
     if before is None or before.count < FEWEST or not before.variance:

@@ -23,7 +23,8 @@ _DOCUMENTS = 1024
 def recalibrated(tuned: Transform, evidence: Evidence) -> Transform:
     present, tuned = evidence.transform, replace(tuned, calibration=Calibration())
     before, after = _Scores(present, evidence), _Scores(tuned, evidence)
-    wanted = np.interp(before.quantiles(), *present.calibration.knots)
+    native, original = present.calibration.knots
+    wanted = np.interp(before.quantiles(), native, original)
     line = Calibration(**knots(tuned, after.quantiles(), wanted))
     old = before.scale.to_original(before.top)
     new = after.scale._replace(calibration=line).to_original(after.top)

@@ -139,8 +139,9 @@ class QdrantTarget(QdrantIndex):
         return None if layout is None else QdrantTarget(self.connection, name, name, layout, info)
 
     def searched_as(self, vector: str) -> QdrantTarget | None:
-        ours = self.layout.of(vector)
-        return ours and QdrantTarget(self.connection, self.name, self.real_name, ours, self.info)
+        if (ours := self.layout.of(vector)) is None:
+            return None
+        return QdrantTarget(self.connection, self.name, self.real_name, ours, self.info)
 
     def further(self, source: Source) -> list[tuple[Source, QdrantTarget]]:
         if not isinstance(source, QdrantSource):
