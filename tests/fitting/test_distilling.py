@@ -57,10 +57,9 @@ def test_labels_that_prove_nothing_leave_the_query_centre_in_place():
 
 def test_verifying_allows_for_the_agreement_given_up_and_uses_fresh_queries(tmp_path):
     with CompressedCollection.migrate(DOCS, f"faiss:{tmp_path}", k=24, queries=TAUGHT) as docs:
-        share, quality = docs.transform.fit.agreement_share, docs.verify(DOCS, queries=TAUGHT).quality
-        assert (
-            docs.search(docs.transform.restore(docs.transform.documents(DOCS[7:8]))[0])[0].id == 7
-        )
+        share, verified = docs.transform.fit.agreement_share, docs.verify(DOCS, queries=TAUGHT)
+        assert docs.search(docs.retrieve([7], vectors=True).vectors[0])[0].id == 7
+    quality = verified.quality
     assert share < 0.95
     assert (quality.left_out, quality.failures()) == (1200, [])
     assert quality.floor == round(max(0.5 * share, 0.85 * quality.reachable), 3)

@@ -58,7 +58,9 @@ class FileSource:
         if part.draws is None or part.draws >= len(rows):
             return self._batches(rows)
         rng = np.random.default_rng([seed, rows.start])
-        return self._batches(rows.start + np.sort(rng.choice(len(rows), part.draws, replace=False)))
+        drawn: Ints = rng.choice(len(rows), part.draws, replace=False)
+        drawn.sort()
+        return self._batches(rows.start + drawn)
 
     def fetch(
         self, ids: Sequence[PointId], shard_key: ShardKey = None, full: bool = False

@@ -60,6 +60,7 @@ def _frame(transform: Transform) -> Floats:
     """An orthonormal basis that begins with one for W and takes in the mean; then its direction."""
     if (frame := _frames.get(transform)) is None:
         mean = unit(mean_of(transform)[None]).T
-        basis = np.linalg.qr(np.hstack([transform.matrix, mean]))[0]
+        spanning: Floats = np.hstack([transform.matrix, mean])
+        basis: Floats = np.linalg.qr(spanning)[0]
         frame = _frames[transform] = np.hstack([basis, mean])
     return frame

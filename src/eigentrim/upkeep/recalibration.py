@@ -5,6 +5,7 @@ It is matched to the present map, on the collection's own index, and so needs no
 
 import math
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def recalibrated(tuned: Transform, evidence: Evidence) -> Transform:
         for rank, point_id in enumerate(ids[:DEPTH])
         if point_id in known
     ]
-    error = math.hypot(present.calibration.error, np.mean(gaps or [0]))
+    error = math.hypot(present.calibration.error, fmean(gaps or [0]))
     return replace(tuned, calibration=line.model_copy(update={"error": error}))
 
 
@@ -54,7 +55,8 @@ class _Scores:
         poorer = rest > last if side.stored_metric == "euclid" else rest < last
         each = max(evidence.target.count() - width, 0) / np.maximum(poorer.sum(axis=1), 1)
         self._side, self._all = side, np.hstack([self.top, rest])
-        self._weights = np.hstack([np.ones(self.top.shape), poorer * each[:, None]])
+        weights: tuple[Floats, Floats] = np.ones(self.top.shape), poorer * each[:, None]
+        self._weights = np.hstack(weights)
 
     def quantiles(self) -> Floats:
         return quantiles(self._side, self.scale.plain_native(self._all), self._weights)

@@ -69,13 +69,14 @@ class Contents:
         self.engine = Engine(whole, self.manifest.geometry, self.transform)
         if not self.records.labels_are_rows:
             labels, rows = self.engine.lists.all_rows(), self.records.having(Status.INDEXED)
-            labels[np.argsort(labels)] = rows[np.argsort(self.records.table["label"][rows])]
+            order = np.argsort(self.records.table["label"][rows])
+            labels[labels.argsort()] = rows[order]
             self.engine.lists.rename(labels)
 
     def _replay(self, later: list[Frame]) -> None:
         records, lists, first = self.records, self.engine.lists, len(self.records.table)
         columns = zip(*(frame.columns for frame in later), strict=True)
-        records.extend(list(map(np.concatenate, columns)))
+        records.extend([np.concatenate(column) for column in columns])
         codes = np.concatenate([frame.codes for frame in later]).reshape(-1, lists.width)
         lists.add(records.having(Status.INDEXED, first), codes)
         self._changes = len(records.table) - first
@@ -104,7 +105,8 @@ class Contents:
             return rows, scores
         euclid, zeros = self.transform.metric == "euclid", np.tile(zeros[:limit], (len(rows), 1))
         rows = np.hstack([rows, zeros])
-        scores = np.hstack([scores, np.full(zeros.shape, 1.0 if euclid else 0.0)])
+        theirs: Floats = np.full(zeros.shape, 1.0 if euclid else 0.0)
+        scores = np.hstack([scores, theirs])
         order = np.argsort(scores if euclid else -scores, kind="stable")[:, :limit]
         return np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
 

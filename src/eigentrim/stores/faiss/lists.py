@@ -87,7 +87,7 @@ class Lists:
     def places(self, rows: Ints) -> NDArray[Any]:
         if self._places is None:
             places, held = Growing(_PLACE), list(map(self.rows, range(self.count)))
-            sizes = np.array(list(map(len, held)))
+            sizes = np.fromiter(map(len, held), int)
             _note(places, np.concatenate(held), _places(np.arange(self.count), 0 * sizes, sizes))
             self._places = places
         return self._places.values.take(rows)
@@ -117,7 +117,7 @@ class Lists:
             return
         places = self.places(rows)
         lists, counts = np.unique(places["list"], return_counts=True)
-        sizes = np.array(list(map(self._size, lists.tolist()))) - counts
+        sizes = np.fromiter(map(self._size, lists.tolist()), int) - counts
         tails = _places(lists, sizes, counts)
         # Both are in the order of the lists, and each list has as many of one as of the other.
         gone, last = places.view("i8"), tails.view("i8")
@@ -201,7 +201,8 @@ def _places(lists: Ints, starts: Ints, counts: Ints) -> NDArray[Any]:
     """In each list, so many from its start on."""
     places = np.empty(counts.sum(), _PLACE)
     places["list"] = np.repeat(lists, counts)
-    places["offset"] = np.arange(len(places)) + np.repeat(starts + counts - counts.cumsum(), counts)
+    shifts: Ints = starts + counts - counts.cumsum()
+    places["offset"] = np.arange(len(places)) + shifts.repeat(counts)
     return places
 
 

@@ -148,7 +148,8 @@ class Records:
             starts = run.searchsorted(lowest)
             counts = run.searchsorted(lowest | _LOW_HALF, "right") - starts
             if total := counts.sum():
-                places = np.arange(total) + np.repeat(starts + counts - np.cumsum(counts), counts)
+                shifts: Ints = starts + counts - counts.cumsum()
+                places = np.arange(total) + shifts.repeat(counts)
                 candidates.append((run[places] & _LOW_HALF).astype(np.int64))
         rows = np.concatenate(candidates)
         rows = rows[self.table["status"][rows] != Status.DELETED]
