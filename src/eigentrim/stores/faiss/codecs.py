@@ -76,7 +76,8 @@ class FaissCodecs:
         if budget >= sizes[-1]:  # four bits a dimension would leave half the budget unspent
             return scalar + fast
         k = fast[0][0]  # at one k, the two widths share their fits
-        if count < _FEW and 8 * budget < k:  # 256 codewords fit so few closely, and scan quickly
+        # 256 codewords fit so few closely, and scan quickly.
+        if count < _FEW and 8 * budget <= _COARSE_BITS * k:
             return _products("opq", budget, sizes) + fast[:1] + scalar
         exact = [(k, Codec(name="opq", m=budget))] if k > 2 * budget else []
         return fast + exact + scalar
