@@ -55,11 +55,13 @@ class Budgets:
                 f"no {self._codecs.store} codec that was allowed fits in {budget} bytes"
             )
         clear = clear_lead(len(validation.held_out))
-        if workload.labelled or not workload.sample.unit:
-            best = self._best(ours[0], ours[1:], SLIGHT_LEAD)
-            best = self._best(best, self.peers(budget) if self._open else [], clear)
-        else:  # agreement cannot judge k or the method, but it shows a codec that fails
-            others = list(_first_of_each_codec(ours).values())[1:3]
+        peers = self.peers(budget) if self._open else []
+        others = list(_first_of_each_codec(ours).values())[1:3]
+        if not workload.sample.unit:  # no setting is safe to assume
+            best = self._best(self._best(ours[0], ours[1:], SLIGHT_LEAD), peers, clear)
+        elif workload.labelled:  # the choice without labels stands, unless they overrule it
+            best = self._best(ours[0], others + peers, clear)
+        else:  # agreement cannot judge the method, but it shows a codec that fails
             best = self._best(ours[0], others, clear, _AGREEMENT_BIAS)
         return self._probing(self._best(best, self._other_lists(best), clear), None)
 
