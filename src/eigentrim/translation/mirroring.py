@@ -6,6 +6,7 @@ application reads is written first.
 """
 
 import random
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -27,9 +28,10 @@ from eigentrim.translation.originals import Kept, as_originals, original_vectors
 from eigentrim.translation.routes import Route
 from eigentrim.translation.upstream import Reply, Request, Upstream
 
-_ROUNDS = 10
+_ROUNDS = 16
+_FRUITLESS = 2
 _FIRST_PAUSE = 0.005
-_LONGEST_PAUSE = 0.2
+_LONGEST_PAUSE = 1.0
 _CHECKED_AT_ONCE = 256
 
 
@@ -78,7 +80,7 @@ class MirroredWrite:
 
     def send(self, failed: Callable[[], None]) -> Reply:
         """The first side's reply. `failed` is told when another side could not be written."""
-        first, *others = self._sides
+        (first, *others), started = self._sides, time.monotonic()
         try:
             reply = self._to(first)
         except Exception as error:
@@ -95,7 +97,7 @@ class MirroredWrite:
             raise
         if all(whole) and self._awaited:
             with suppress(Exception):  # the write stands on every side, whatever happens here
-                self._converge()
+                self._converge(time.monotonic() - started)
         return reply
 
     def _to(self, side: _Side) -> Reply:
@@ -127,23 +129,23 @@ class MirroredWrite:
                 "so it was not applied; send it again if it is still wanted"
             )
 
-    def _converge(self) -> None:
+    def _converge(self, took: float) -> None:
         """Two writes to one point may reach the sides in opposite orders. The later to finish
         sees that, and repeats itself. A difference that this does not change is not its own."""
         if not (ids := writes.named_ids(self._request.dialect, self._request.body)):
             return
-        before = repeated_on = None
-        for attempt in range(_ROUNDS):
-            if not (seen := self._differing(ids)) or seen == repeated_on:
+        before, repeated_on = None, list[list[Point]]()
+        for _ in range(_ROUNDS):
+            if not (seen := self._differing(ids)) or repeated_on.count(seen) == _FRUITLESS:
                 return
             if seen == before:
-                repeated_on = seen
+                before = None
+                repeated_on.append(seen)
                 for side in self._sides:
                     self._to(side)
-            else:
-                pause = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE)
-                self._upstream.sleep(pause * (0.5 + random.random()))
-            before = seen
+            else:  # after a pause shorter than a write, two writers' repeats would cross again
+                before, pause = seen, max(took, _FIRST_PAUSE) * 2 ** len(repeated_on)
+                self._upstream.sleep(min(pause, _LONGEST_PAUSE) * (0.5 + random.random()))
 
     def _differing(self, ids: list[PointId]) -> list[Point]:
         """Every side's copies of the points on which they differ."""
