@@ -58,6 +58,10 @@ class Arrivals:
         # At random, so that writers that live for a single document are sampled too.
         self._enough = random.SystemRandom().randint(1, _WORTH_SAVING)
 
+    def __reduce__(self) -> tuple[type[Arrivals], tuple[()]]:
+        """Another process is another writer."""
+        return Arrivals, ()
+
     def add(self, transform: Transform, vectors: Floats) -> None:
         some, rows = vectors[:: -(-len(vectors) // _PER_WRITE) or 1], _NONE
         with np.errstate(all="ignore"), suppress(ValueError):  # a custom matrix may be singular

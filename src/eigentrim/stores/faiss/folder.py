@@ -142,7 +142,8 @@ class Folder:
             raise
 
     def size(self, manifest: Manifest) -> int:
-        paths = [self._manifest, *(self.path / f.name for f in manifest.files if not f.size)]
+        paths = [path for path in self.path.glob("*.json") if path.stem.isalpha()]  # notes too
+        paths += [self.path / file.name for file in manifest.files if not file.size]
         saved = sum(file.size or 0 for file in manifest.files)
         return saved + sum(path.stat().st_size for path in paths if path.exists())
 
