@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-long lint clean
 
 demo: .venv/.installed
 	$(BIN)/eigentrim demo
 
 test: .venv/.dev-installed
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 -m "not long" $(ARGS)
+
+test-long: .venv/.dev-installed
+	$(BIN)/pytest -n 2 -m long $(ARGS)
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check .

@@ -30,9 +30,14 @@ class Encoder(Embeddings):
         return near(DOCS[len(text)], 0.01).tolist()
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
-)
+def cases():
+    for page in PAGES:
+        if BLOCK.search(text := page.read_text()):
+            long = SERVER in text and "```sh" in text and page.name != "README.md"
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.long] * long)
+
+
+@pytest.mark.parametrize("page", list(cases()))
 def test_the_examples_run(request, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

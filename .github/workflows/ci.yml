@@ -28,6 +28,7 @@ jobs:
           sudo apt-get update && sudo apt-get install --yes libunwind8
           qdrant --version
       - run: .ci/run
+      - run: make test-long
 
   image:
     runs-on: ubuntu-24.04

@@ -24,6 +24,7 @@ def test_the_servers_rounding_is_reproduced(server, names, size, distance):
     assert not turbo4.stands_for(held[4:-1], rows[5:]).any()
 
 
+@pytest.mark.long
 def test_a_lossy_target_is_verified_mirrored_read_and_rolled_back(server, names):
     client, source, alias = server.client(), server.at(names("source")), names("alias")
     fill(client, names("source"), DOCS)

@@ -198,6 +198,7 @@ async def test_the_async_client_mirrors_too(server, names):
     await client.close()
 
 
+@pytest.mark.long
 def test_readers_and_writers_run_through_a_mirrored_migration(server, names):
     raw, app, source = server.client(), names("app"), server.at(names("docs"))
     fill(raw, names("docs"), DOCS)

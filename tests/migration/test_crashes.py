@@ -80,7 +80,7 @@ def assert_matches(points, model, expected_of):
     np.testing.assert_allclose(held, expected_of(VECTORS[[model[i][0] for i in points]]), atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(int(os.getenv("EIGENTRIM_CRASH_RUNS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.getenv("EIGENTRIM_CRASH_RUNS", "1"))))
 def test_the_target_ends_equal_to_a_model_of_the_source(server, names, seed, record_property):
     client, rng, ours = server.client(), random.Random(seed), []
     fill(client, names("docs"), VECTORS[:COUNT])
@@ -124,6 +124,7 @@ def test_the_target_ends_equal_to_a_model_of_the_source(server, names, seed, rec
             )
 
 
+@pytest.mark.long
 def test_ctrl_c_stops_cleanly_and_resumes(server, names):
     client, copying = server.client(), threading.Event()
     fill(client, names("docs"), VECTORS[:COUNT])

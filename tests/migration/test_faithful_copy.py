@@ -71,6 +71,7 @@ def hybrid(server, names):
 
 
 @pytest.mark.parametrize("protocol", ["grpc", "rest"])
+@pytest.mark.long
 def test_a_hybrid_multi_tenant_collection_is_carried_whole(server, names, hybrid, protocol):
     port = {} if protocol == "grpc" else {"grpc_port": 0}
     source, target = (server.at(names(name), **port) for name in ("docs", "small"))
@@ -109,6 +110,7 @@ def test_a_hybrid_multi_tenant_collection_is_carried_whole(server, names, hybrid
     assert verification.quality.filter.startswith("tenant = ")
 
 
+@pytest.mark.long
 def test_replicas_and_fan_out_are_carried_on_a_two_node_cluster(tmp_path):
     first = Process(tmp_path / "a")
     with first as one, Process(tmp_path / "b", bootstrap=first.peer_uri) as two:

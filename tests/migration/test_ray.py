@@ -41,6 +41,7 @@ def test_ray_is_never_started_from_the_migrating_process(cli):
     assert (refused.code, "ray start --head" in refused.err) == (2, True)
 
 
+@pytest.mark.long
 def test_a_sharded_collection_migrates_although_a_worker_is_killed(
     server, names, cluster, tmp_path
 ):

@@ -234,6 +234,6 @@ def test_collections_of_format_1(own_qdrant):
     docs = migrate((client, "target"), (client, "resized"), k=6, mirror=True)
     CompressedQdrantClient(client).upsert("app", [point(100, np.array(USED["query"]))])
     assert docs.cutover((client, "target"), "app", keep=0).points == 41
-    folder, originals = f"faiss:{FIXTURES / 'used/sq8'}", FIXTURES / "used/docs.npy"
+    folder, originals = f"faiss:{FIXTURES / 'used/fastscan'}", FIXTURES / "used/docs.npy"
     ids = [n if n % 3 == 0 else f"doc-é{n}" for n in range(300)]  # the rest have UUIDs
     assert 190 < fit(folder, 4, originals=originals, ids=ids).fit.sample_size <= 200

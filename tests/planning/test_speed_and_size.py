@@ -35,6 +35,7 @@ def agreement(docs, documents, queries):
 def large(monkeypatch):
     """Time counts as it would on a collection of many more vectors."""
     monkeypatch.setattr(costs, "_SMALL", 1)
+    monkeypatch.setattr("eigentrim.stores.faiss.codecs._FEW", 1)
     monkeypatch.setattr(costs, "_PRODUCT_BYTE", {4: 2.5, 8: 45})
     monkeypatch.setattr(costs, "_SCALAR_VALUE", 10)
 

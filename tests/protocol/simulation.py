@@ -8,6 +8,7 @@ import heapq
 import http.client
 import io
 import itertools
+import random
 import threading
 import time
 from contextlib import contextmanager
@@ -141,6 +142,7 @@ class Simulation:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "sleep", self.sleep)
             patch.setattr(time, "monotonic", lambda: 1000 + self.now)
+            patch.setattr(random, "SystemRandom", lambda: random.Random(0))
             patch.setattr(httpx.HTTPTransport, "__init__", _without_a_pool)
             patch.setattr(httpx.HTTPTransport, "handle_request", lambda _, r: self._handle(r))
             patch.setattr(Threads, "map", lambda _, *task: map_in_threads(Threads(), *task))

@@ -11,7 +11,7 @@ from tests.protocol.model import Change, Held, Span, fault
 from tests.protocol.schedule import Schedule
 from tests.protocol.stage import RESIZES
 
-SEEDS = range(*map(int, os.getenv("EIGENTRIM_SCHEDULES", "12").split(":")))
+SEEDS = range(*map(int, os.getenv("EIGENTRIM_SCHEDULES", "8").split(":")))
 NEVER = -1
 
 

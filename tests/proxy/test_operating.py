@@ -79,6 +79,7 @@ def test_sigterm_closes_the_ports_and_lets_requests_end(behind):
 
 
 @pytest.mark.parametrize("end", ["terminate", "kill"])
+@pytest.mark.long
 def test_workers_share_their_counts_are_replaced_and_end_with_their_supervisor(behind, end):
     with Proxy(behind, "--workers", 2) as proxy:
         for _ in range(20):

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 
 import grpc as transport
@@ -67,8 +68,10 @@ def test_a_streamed_reply_stays_compressed(behind, front):
 
 
 def test_snapshots_go_both_ways_whatever_the_body_limit(behind, front):
+    behind.client().set_payload("small", {"bulk": os.urandom(1 << 20).hex()}, [1])
     with http(front.server) as client:
         name = client.post("/collections/small/snapshots").json()["result"]["name"]
+        behind.client().delete_payload("small", ["bulk"], [1])
         path = f"/collections/small/snapshots/{name}"
         snapshot = client.get(path, headers={"accept-encoding": "identity"}).content
         assert len(snapshot) > 1 << 20

@@ -45,6 +45,7 @@ def test_the_client_records_dense_searches_that_were_answered(tmp_path):
         read_recording(tmp_path / "kept/docs", "text")
 
 
+@pytest.mark.long
 def test_the_proxys_workers_record_both_apis_and_flush_when_stopped(server, names, tmp_path):
     fill(server.client(), names("docs"), DOCS)
     with Proxy(server, "--record", tmp_path, "--workers", 2) as proxy:

@@ -90,6 +90,7 @@ def test_a_small_save_appends_a_few_bytes(tmp_path):
         docs.upsert([5, "new"], DOCS[:2], [{"a": 1}, None])
         docs.delete([6])
     after = sizes(tmp_path)
+    assert after.pop("arrivals.json") < 300
     assert after.keys() == before.keys()
     assert sum(after.values()) - sum(before.values()) < 300
 

@@ -224,6 +224,7 @@ def test_the_drop_in_client_follows_and_an_older_revision_stays_right(qdrant, mo
     assert not client.get_collection(name).config.metadata
 
 
+@pytest.mark.long
 def test_a_running_proxy_follows_during_a_mirror(server, names):
     fill(server.client(), names("docs"), DOCS)
     source, name, query = server.at(names("docs")), names("small"), TEST.vectors[0].tolist()
