@@ -14,6 +14,9 @@ from weakref import WeakValueDictionary
 
 from greenlet import getcurrent, greenlet
 
+_aside: set[asyncio.Task[None]] = set()
+"""The event loop itself keeps no task alive."""
+
 
 async def run_plain[T](function: Callable[[], T]) -> T:
     worker = greenlet(function)
@@ -39,6 +42,13 @@ def wait_for[T](awaitable: Awaitable[T]) -> T:
 
 def sleep(seconds: float) -> None:
     wait_for(asyncio.sleep(seconds))
+
+
+def aside(work: Callable[[], None]) -> Callable[[float], object]:
+    """Start plain code as a task of its own. The result waits for it, at most so many seconds."""
+    _aside.add(task := asyncio.create_task(run_plain(work)))
+    task.add_done_callback(_aside.discard)
+    return lambda seconds: task.done() or wait_for(asyncio.wait([task], timeout=seconds))
 
 
 class Turns:

@@ -59,6 +59,8 @@ class LabeledQueries:
         """By id, if the queries were given as text."""
         self.recording: Path | None = None
         """The recording that they came from, if any. Unlike a file, it goes on changing."""
+        self.recorded_vector: str | None = None
+        """The name that it was read for."""
         self.requests: list[Asked] | None = None
         """From a recording: each query's limit, filter and parameters."""
         self.has_ids = ids is not None
@@ -138,6 +140,7 @@ class LabeledQueries:
         vectors, requests = read_recording(path, vector)
         queries = cls(vectors)
         queries.recording, queries.requests = Path(path), requests
+        queries.recorded_vector = vector
         return queries
 
     @classmethod

@@ -121,8 +121,13 @@ def recorded_names(path: str | Path) -> list[str]:
     return [row[0] for row in _selected(path, "SELECT DISTINCT name FROM queries ORDER BY name")]
 
 
-def read_recording(path: str | Path, name: str | None = None) -> tuple[Floats, list[Asked]]:
-    """The queries of the vector called `name`, or of the only one that was searched."""
+def read_recording(
+    path: str | Path, name: str | None = None, latest: int | None = None
+) -> tuple[Floats, list[Asked]]:
+    """The queries of the vector called `name`, or of the only one that was searched.
+
+    Or so many of the `latest` that were kept, newest first.
+    """
     names = recorded_names(path)
     if name is None and len(names) == 1:
         name = names[0]
@@ -130,9 +135,9 @@ def read_recording(path: str | Path, name: str | None = None) -> tuple[Floats, l
         raise InputError(
             f"{path} has queries for the vectors {some(names) or 'none'}; choose with --vector"
         )
-    rows = _selected(
-        path, "SELECT vector, request FROM queries WHERE name = ? ORDER BY priority", name
-    )
+    query = "SELECT vector, request FROM queries WHERE name = ? ORDER BY "
+    order = "priority" if latest is None else "rowid DESC LIMIT ?"
+    rows = _selected(path, query + order, name, *([] if latest is None else [latest]))
     size = Counter(len(vector) for vector, _ in rows).most_common(1)[0][0]  # an encoder may change
     vectors, requests = zip(*(row for row in rows if len(row[0]) == size), strict=True)
     try:

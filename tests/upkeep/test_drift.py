@@ -1,17 +1,29 @@
 import asyncio
 import json
 import shutil
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from qdrant_client import AsyncQdrantClient, models
 
-from eigentrim import AsyncCompressedQdrantClient, CompressedCollection, CompressedQdrantClient, fit
+from eigentrim import (
+    AsyncCompressedQdrantClient,
+    CompressedCollection,
+    CompressedQdrantClient,
+    LabeledQueries,
+    fit,
+)
+from eigentrim.recording import Asked, Recorder
 from eigentrim.stores.faiss.notes import FolderNotes
-from eigentrim.stores.qdrant import switch
+from eigentrim.stores.qdrant import arrivals, switch
+from eigentrim.stores.qdrant.claims import ClientAsking
+from tests.proxy.running import eventually
 from tests.support.data import embeddings, fill, near, point_alias, unit
 from tests.support.fixtures import FIXTURES
+from tests.support.proxies import rest_proxy
 from tests.support.servers import Process
 
 DOCS, LATER = embeddings(300, 96), embeddings(120, 96, seed=1)
@@ -94,15 +106,13 @@ def test_the_drop_in_client_notes_what_it_writes_during_a_mirror(qdrant, monkeyp
     docs = CompressedCollection.migrate(qdrant.at("docs"), qdrant.at("small"), k=12, mirror=True)
     client = CompressedQdrantClient(qdrant.client)
     client.upsert(qdrant.name("docs"), models.Batch(ids=IDS[:40], vectors=FOREIGN[:40].tolist()))
-    assert docs.drift().cure == "encoder"
+    eventually(lambda: docs.drift().cure == "encoder")
     assert not client.get_collection(qdrant.name("small")).config.metadata
     assert not any(docs.verify(qdrant.at("docs")).counts.values())
 
 
-def test_the_proxy_and_the_async_client_note_too(server, names, proxy):
+def test_the_async_client_notes(server, names):
     docs = CompressedCollection.migrate(DOCS, server.at(names("small")), k=12)
-    for grpc in (False, True):
-        proxy.server.client(prefer_grpc=grpc).upsert(names("small"), batch(LATER))
 
     async def write():
         client = AsyncCompressedQdrantClient(AsyncQdrantClient(**server.options()))
@@ -112,7 +122,82 @@ def test_the_proxy_and_the_async_client_note_too(server, names, proxy):
 
     asyncio.run(write())
     found = docs.drift().documents
-    assert (found.status, found.count) == ("fits", 361)
+    assert (found.status, found.count) == ("fits", 121)
+
+
+def test_a_note_that_hangs_holds_up_no_write(server, names, monkeypatch):
+    """As one does in a cluster that has lost its quorum, where points are still written."""
+    monkeypatch.setattr(arrivals, "CLOSING_SECONDS", 0.01)
+    CompressedCollection.migrate(DOCS, server.at(name := names("small")), k=12).delete([0])
+    hung, over = [], threading.Event()
+
+    def hang(method, path, _):
+        if method == "PATCH":
+            hung.append(path)
+            over.wait(20)
+            return 500
+        return None
+
+    async def write(address):
+        client = AsyncCompressedQdrantClient(AsyncQdrantClient(**address.options()))
+        while len(hung) < 3:
+            await client.upsert(name, batch(LATER))
+        await client.close()
+
+    with rest_proxy(server, hang) as address:
+        started, client = time.monotonic(), CompressedQdrantClient(address.client())
+        with CompressedCollection.open(address.at(name)) as docs:
+            for _ in range(3):
+                docs.upsert(IDS, LATER)
+                client.upsert(name, batch(LATER))
+            asyncio.run(asyncio.wait_for(write(address), 15))
+        client.close()
+        over.set()
+    assert time.monotonic() - started < 15
+    assert len(hung) == 3
+
+
+def test_writers_that_come_and_go_share_one_ration_of_notes(server, names, monkeypatch):
+    monkeypatch.setattr("eigentrim.stores.arrivals._BURST", 2)
+    monkeypatch.setattr("eigentrim.stores.arrivals._SECONDS", 1000)
+    docs = CompressedCollection.migrate(DOCS, server.at(names("small")), k=12)
+    for _ in range(4):
+        with CompressedCollection.open(server.at(names("small"))) as writer:
+            writer.upsert(IDS[:10], LATER[:10])
+    assert docs.drift().documents.count == 20
+
+
+def test_notes_wait_while_a_shard_is_recovered(server, names, monkeypatch):
+    docs = CompressedCollection.migrate(DOCS, server.at(names("small")), k=12)
+    shards = server.client().collection_cluster_info(names("small"))
+    monkeypatch.setattr(ClientAsking, "shards", lambda *_: shards)
+    shards.local_shards[0].state = models.ReplicaState.RECOVERY
+    docs.upsert(IDS, LATER)
+    assert docs.drift().documents.count == 0
+    shards.local_shards[0].state = models.ReplicaState.ACTIVE
+    assert docs.drift().documents.count == 120
+
+
+def test_the_proxy_notes(server, names, proxy):
+    docs = CompressedCollection.migrate(DOCS, server.at(names("small")), k=12)
+    for grpc, count in ((False, 120), (True, 240)):
+        proxy.server.client(prefer_grpc=grpc).upsert(names("small"), batch(LATER))
+        eventually(lambda count=count: docs.drift().documents.count == count)
+
+
+def test_a_long_recording_does_not_hide_its_latest_queries(folder, tmp_path):
+    docs = CompressedCollection.migrate(DOCS, folder, k=12, queries=near(DOCS, 0.05))
+    recorder, usual = Recorder(tmp_path), near(embeddings(4000, 96, seed=2), 0.05)
+
+    def after(queries):
+        for query in queries:
+            recorder.offer("app", "", lambda query=query: (query, Asked()))
+        recorder.close()
+        return docs.drift(LabeledQueries.from_files(tmp_path / "app")).cure
+
+    assert after(usual[:3400]) is None
+    assert after(unit(usual[3400:] + 0.4 * DOCS[0])) == "retune"
+    assert after(FOREIGN[:50]) == "encoder"
 
 
 def test_a_key_that_may_not_note_still_writes(tmp_path, monkeypatch):

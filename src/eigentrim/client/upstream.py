@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,25 +11,19 @@ from qdrant_client import models
 from eigentrim import bridge
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import ShardKey
+from eigentrim.stores.qdrant.arrivals import Wait
 from eigentrim.stores.qdrant.claims import ClientAsking
-from eigentrim.stores.qdrant.connection import is_embedded
-from eigentrim.stores.qdrant.layout import HEADER
 from eigentrim.stores.qdrant.point import Point, from_record
 
 
 class ClientUpstream(ClientAsking):
     def __init__(self, client: Any) -> None:
         super().__init__(client)
-        self.embedded = is_embedded(client.init_options)
         self._locks: dict[str, threading.Lock] = {}
 
     def aliases(self, of: str | None = None) -> dict[str, str]:
         listed = self.client.get_aliases() if of is None else self.client.get_collection_aliases(of)
         return {alias.alias_name: alias.collection_name for alias in listed.aliases}
-
-    def compressed(self, name: str) -> models.CollectionInfo | None:
-        info: models.CollectionInfo = self.client.get_collection(name)
-        return info if HEADER in (info.config.metadata or {}) else None
 
     def points(
         self, name: str, ids: Sequence[PointId], vector: str | None = None, shard_key: Any = None
@@ -44,7 +38,7 @@ class ClientUpstream(ClientAsking):
         return not self.client.scroll(name, limit=1, with_payload=False)[0]
 
     def shard_keys(self, name: str) -> list[ShardKey]:
-        cluster = self.client.collection_cluster_info(name)
+        cluster = self.shards(name)
         return list({shard.shard_key for shard in (*cluster.local_shards, *cluster.remote_shards)})
 
     def empty(self, name: str, shard_key: ShardKey) -> None:
@@ -66,6 +60,9 @@ class AsyncClientUpstream(ClientUpstream):
 
     def sleep(self, seconds: float) -> None:
         bridge.sleep(seconds)
+
+    def aside(self, work: Callable[[], None]) -> Wait:
+        return bridge.aside(work)
 
     def alone(self, key: str) -> AbstractContextManager[object]:
         return self._turns.taken(key)

@@ -1,7 +1,7 @@
 """The translator's questions, put to the server over REST with one caller's credential."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +16,7 @@ from eigentrim.errors import StoreError
 from eigentrim.ids import PointId
 from eigentrim.proxy import relay
 from eigentrim.stores.batch import ShardKey
+from eigentrim.stores.qdrant.arrivals import Wait
 from eigentrim.stores.qdrant.failures import Answered, Transient
 from eigentrim.stores.qdrant.layout import HEADER
 from eigentrim.stores.qdrant.point import Point, point_of
@@ -88,6 +89,10 @@ class Questions:
         first = {"limit": 1, "with_payload": False}
         return not self._ask("POST", f"{collection_path(name)}/points/scroll", first)["points"]
 
+    def shards(self, name: str) -> models.CollectionClusterInfo:
+        cluster = self._ask("GET", f"{collection_path(name)}/cluster")
+        return models.CollectionClusterInfo.model_validate(cluster)
+
     def shard_keys(self, name: str) -> list[ShardKey]:
         cluster = self._ask("GET", f"{collection_path(name)}/cluster")
         shards = (*cluster["local_shards"], *cluster["remote_shards"])
@@ -99,6 +104,9 @@ class Questions:
 
     def sleep(self, seconds: float) -> None:
         bridge.sleep(seconds)
+
+    def aside(self, work: Callable[[], None]) -> Wait:
+        return bridge.aside(work)
 
     def alone(self, key: str) -> AbstractContextManager[object]:
         return self._turns.taken(key)

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from qdrant_client import models
-
 from eigentrim.ids import PointId
 from eigentrim.stores.batch import ShardKey
+from eigentrim.stores.qdrant.arrivals import Noted
 from eigentrim.stores.qdrant.claims import Asking
 from eigentrim.stores.qdrant.point import Point
 from eigentrim.translation.dialect import Dialect, Node
@@ -45,13 +44,8 @@ class Request(Protocol):
         """The reply to a call on a whole collection that needed no request."""
 
 
-class Upstream(Asking, Protocol):
-    embedded: bool
-
+class Upstream(Asking, Noted, Protocol):
     def aliases(self, of: str | None = None) -> dict[str, str]: ...
-
-    def compressed(self, name: str) -> models.CollectionInfo | None:
-        """The collection's description, if it has eigentrim's metadata."""
 
     def points(
         self, name: str, ids: Sequence[PointId], vector: str | None = None, shard_key: Any = None

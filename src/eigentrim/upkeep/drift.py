@@ -25,6 +25,8 @@ from eigentrim.upkeep.encoders import (
 FEWEST = 50
 _LATEST = 250
 """The latest documents are judged alone too, so that older ones cannot hide a change."""
+_NEWEST_QUERIES = 50
+"""Those of a recording that are checked alone for another encoder."""
 _MORE_LOST, _LEAST_LOST = 0.05, 0.002
 """A migration is due when the share of a document that the projection drops has grown by the
 first, as a ratio, and by the second. Unlike the share that is kept, it moves alike at any k."""
@@ -83,8 +85,12 @@ def drift(index: Index, queries: LabeledQueries | None) -> Drift:
     if queries is None:
         asked = Finding(status="unknown", reason="none were given")
     else:
-        queries.require_dim(transform.input_dim)
-        asked = judge_queries(transform, baseline.read(index), queries.vectors)
+        recent, before = baseline.recent(queries), baseline.read(index)
+        LabeledQueries(recent).require_dim(transform.input_dim)
+        asked = judge_queries(transform, before, recent)
+        if queries.recording:
+            newest = judge_queries(transform, before, recent[:_NEWEST_QUERIES])
+            asked = newest if newest.status == "other encoder" else asked
     arrived = Arrived.read(index.notes, transform)
     return Drift(
         documents=judge_documents(transform, Fitness(*arrived.rows.T)),

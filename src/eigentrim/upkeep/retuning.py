@@ -83,7 +83,7 @@ def retune(
         tuned = _finished(_learned(evidence, everyone)(_STRENGTHS[best]), evidence)
         _publish(target, present, lambda stored: stored.followed_by(tuned))
     if not dry_run:  # even after a loss, or drift would go on asking for a retune
-        baseline.keep(target, queries.vectors)
+        baseline.keep(target, queries)
     return Retuning(
         applied=wins and not dry_run,
         revision=target.transform.revision,

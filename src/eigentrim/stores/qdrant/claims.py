@@ -1,12 +1,23 @@
 """What must hold before a user writes to a target directly."""
 
+import threading
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from qdrant_client import models
 
 from eigentrim.errors import InputError
+from eigentrim.stores.qdrant.arrivals import Wait
+from eigentrim.stores.qdrant.connection import is_embedded
 from eigentrim.stores.qdrant.failures import Denied, kind_of
-from eigentrim.stores.qdrant.layout import MIRROR_PREFIX, MIRRORED, WRITTEN, is_written, read_state
+from eigentrim.stores.qdrant.layout import (
+    HEADER,
+    MIRROR_PREFIX,
+    MIRRORED,
+    WRITTEN,
+    is_written,
+    read_state,
+)
 
 
 class Asking(Protocol):
@@ -19,7 +30,7 @@ class Asking(Protocol):
 
 class ClientAsking:
     def __init__(self, client: Any) -> None:
-        self.client = client
+        self.client, self.embedded = client, is_embedded(client.init_options)
 
     def exists(self, name: str) -> bool:
         return bool(self.client.collection_exists(name))
@@ -29,6 +40,21 @@ class ClientAsking:
 
     def set_metadata(self, name: str, entries: dict[str, Any]) -> None:
         self.client.update_collection(name, metadata=entries)
+
+    def compressed(self, name: str) -> models.CollectionInfo | None:
+        info: models.CollectionInfo = self.client.get_collection(name)
+        return info if HEADER in (info.config.metadata or {}) else None
+
+    def shards(self, name: str) -> models.CollectionClusterInfo:
+        shards: models.CollectionClusterInfo = self.client.collection_cluster_info(name)
+        return shards
+
+    def aside(self, work: Callable[[], None]) -> Wait:
+        if self.embedded:  # which is not for threads, and never keeps anyone waiting
+            work()
+            return lambda _: None
+        (thread := threading.Thread(target=work, name="eigentrim-notes")).start()
+        return thread.join
 
 
 def require_no_hidden_mirror(server: Asking, name: str, info: models.CollectionInfo) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,13 @@ from eigentrim.arrays import Floats, Mask, lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
 from eigentrim.recording import Asked
-from eigentrim.stores.arrivals import Arrivals
 from eigentrim.stores.batch import Batch, Difference, ShardKey, Slice, unpacked
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit, Neighbours
 from eigentrim.stores.protocols.tuning import Notes, Ranking, Stored
 from eigentrim.stores.qdrant import claims, codecs, notes, searching, settings
 from eigentrim.stores.qdrant import layout as keys
+from eigentrim.stores.qdrant.arrivals import Noter
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.differences import differences, stands_for
 from eigentrim.stores.qdrant.layout import Layout, original_id, qdrant_id, read_state
@@ -60,7 +60,7 @@ class QdrantIndex:
         copied_embedded = connection.embedded and self.state.origin.collection is not None
         self.stored_id = partial(qdrant_id, as_spelled=copied_embedded)
         self.migrated = layout.migrated or layout.transform
-        self._arrivals, self._followed = Arrivals(), time.monotonic()
+        self._noter, self._followed = Noter(), time.monotonic()
 
     def search(
         self, queries: Floats, limit: int, where: Any = None, native: bool = False
@@ -259,17 +259,11 @@ class QdrantIndex:
         self.connection.close()
 
     def arrived(self, vectors: Floats) -> None:
-        self._arrivals.add(self.migrated, vectors)
-        self.note_arrivals(now=False)
+        server = claims.ClientAsking(self.connection.client)
+        self._noter.add(server, self.real_name, self.layout, vectors)
 
-    def note_arrivals(self, now: bool = True) -> None:
-        """With no retries, which could hold a write up for minutes."""
-        client, name = self.connection.client, self.real_name
-        read = cache(lambda: client.get_collection(name).config.metadata or {})
-        update = partial(claims.ClientAsking(client).set_metadata, name)
-        self._arrivals.save(
-            notes.MetadataNotes(self.layout.notes, read, update), self.migrated, now
-        )
+    def note_arrivals(self) -> None:
+        self._noter.flush(claims.ClientAsking(self.connection.client), self.real_name, self.layout)
 
     @property
     def notes(self) -> Notes:
