@@ -218,13 +218,16 @@ class CompressedCollection:
         given = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
         progress = options.get("progress", silent)
         self._target.follow()  # or it might judge a revision on the queries that taught it
+        index, vector = self._finished(), options.get("vector")
+        # A file's column may have any name, so one that is no further vector's means the first.
+        part = index.server.searched_as(vector) if index.server and vector else None
+        index, vector = (index, None) if part is None else (part, vector)
         if source is None:
-            index = self._finished()
-            return measuring.evaluate(index, None, bound(given, index) or given, progress)
+            return measuring.evaluate(index, None, _bound(given, index, vector), progress)
         with self._work(source, options) as work:
-            measuring.require_same_points(self._finished(), work.pair.source)
+            measuring.require_same_points(index, work.pair.source)
             asked = bound(given, work.pair.source) or given
-            return measuring.evaluate(self._target, work.pair.source, asked, progress)
+            return measuring.evaluate(index, work.pair.source, asked, progress)
 
     def retune(
         self,
@@ -244,7 +247,12 @@ class CompressedCollection:
         asked = _bound(queries, target, options.get("vector"))
         retuning.require_retunable(target.transform, asked)
         with ExitStack() as stack:
-            original = None if asked.qrels else self._source(source, target, options, stack)
+            original = None
+            if not asked.qrels:
+                kept = target.server if source is None else None
+                original = (
+                    kept.originals() if kept else self._source(source, target, options, stack)
+                )
             result = retuning.retune(target, asked, original, dry_run, progress)
         self._target.follow()
         return result

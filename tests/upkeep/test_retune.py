@@ -7,6 +7,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pytest
+from qdrant_client import QdrantClient, models
 
 from eigentrim import (
     CheckFailed,
@@ -102,6 +103,24 @@ def test_labels_that_teach_nothing_change_nothing(folder):
         docs.retune(LabeledQueries(TRAIN.vectors, noise, TRAIN.ids))
     result = docs.retune(LabeledQueries(near(DOCS[:140], 0.002), TRAIN.qrels, TRAIN.ids))
     assert (result.applied, docs.info()["revision"]) == (False, 0)
+
+
+def test_a_further_vector_is_taught_and_judged_by_its_own_originals():
+    client, other = QdrantClient(":memory:"), embeddings(400, 32, seed=7, encoder=3)
+    params = models.VectorParams(size=32, distance="Cosine")
+    client.create_collection("docs", {"a": params, "b": params})
+    vectors = {"a": DOCS.tolist(), "b": other.tolist()}
+    client.upsert("docs", models.Batch(ids=list(range(400)), vectors=vectors))
+    source, queries = (client, "docs"), asked(range(45), other)
+    docs = CompressedCollection.migrate(source, (client, "small"), k=12, vector="a", also=["b"])
+    assert docs.retune(queries.vectors, vector="b", dry_run=True).before > 0.6
+    for original in (None, source):
+        assert docs.evaluate(queries, original, vector="b").metrics["ndcg@10"].compressed > 0.4
+
+
+def test_a_full_size_copy_teaches_where_there_is_no_source():
+    docs = migrated((QdrantClient(":memory:"), "small"), rescore=True)
+    assert docs.retune(TRAIN.vectors[:45], dry_run=True).before > 0.8
 
 
 def test_without_labels_the_source_teaches(folder):

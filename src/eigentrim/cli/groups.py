@@ -90,7 +90,7 @@ class Method:
         str,
         Option(
             help="auto, spectemp, pca, whitening (these three also with +rrc), "
-            "prefix, random, svd, refined, none."
+            "prefix, random, svd, distilled, refined, none."
         ),
     ] = "auto"
     seed: Annotated[int, Option(help="For sampling, folds and training.")] = 0

@@ -42,6 +42,10 @@ class Server(Protocol):
     def searched_as(self, vector: str) -> Target | None:
         """The target again, for the compressed vector that applications know by this name."""
 
+    def originals(self) -> Source | None:
+        """The target with its own full-size copy of this vector, or else its source's, wherever
+        that is still the one that it holds. None if the server has neither."""
+
     def sibling(self, name: str) -> Target | None:
         """Another compressed collection on the same server, if `name` is one."""
 

@@ -143,6 +143,11 @@ class QdrantTarget(QdrantIndex):
             return None
         return QdrantTarget(self.connection, self.name, self.real_name, ours, self.info)
 
+    def originals(self) -> Source | None:
+        if self.layout.full is None and not self.state.origin.same_server:
+            return None
+        return source_at(self.connection, self.real_name, self.layout.vector)
+
     def further(self, source: Source) -> list[tuple[Source, QdrantTarget]]:
         if not isinstance(source, QdrantSource):
             return []
