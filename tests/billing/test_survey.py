@@ -22,6 +22,18 @@ def test_a_server_is_ranked_and_every_skip_has_its_reason(server, names, cli):
     assert f"Skipped {names('empty')}: it is empty" in cli("plan", f"{server.url}/").out
 
 
+def test_long_names_are_whole_and_the_next_command_names_its_vector(server, names, cli):
+    client, name = server.client(), names("customer_support_knowledge_base_articles")
+    shapes = {"text": (4096, "Dot"), "place": (2, "Manhattan")}
+    client.create_collection(
+        name, {n: models.VectorParams(size=s, distance=d) for n, (s, d) in shapes.items()}
+    )
+    client.upsert(name, models.Batch(ids=[*range(200)], vectors={"text": [[1.0] * 4096] * 200}))
+    shown = cli("plan", server.url).out
+    assert shown.count(name) == 2
+    assert f"{name} --vector text" in shown
+
+
 def test_options_for_one_collection_are_refused(server, cli):
     outcome = cli("plan", server.url, "--keep", "0.9")
     assert outcome.code != 0

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eigentrim.migration.verifying import Verification
     from eigentrim.stores.codecs import Footprint
 
+_UNBOUNDED = 10_000
 _PHASES = {
     "copying": "unfinished; run migrate again",
     "ready": "ready",
@@ -52,11 +53,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = [Column(name, justify="right" if at else "left") for at, name in enumerate(header)]
+    columns = [
+        Column(name, justify="right" if at else "left", overflow="fold")
+        for at, name in enumerate(header)
+    ]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # a file or a pipe has no edge, and is searched by the line
+        console.width = _UNBOUNDED
+    console.print(table)
 
 
 def print_next(purpose: str, *words: object) -> None:

@@ -76,5 +76,6 @@ def survey_server(url: str, server: Any, options_given: bool, as_json: bool) -> 
         first = (
             f"{url.rstrip('/').removesuffix('/collections')}/collections/{quote(top.collection)}"
         )
-        named = ["--vector", max(top.vectors, key=top.vectors.__getitem__)] * (len(top.vectors) > 1)
+        widest = max(top.vectors, key=top.vectors.__getitem__)
+        named = ["--vector", widest] * bool(widest or len(top.vectors) > 1)
         output.print_next("For the quality, and a verdict", "plan", first, *named)
