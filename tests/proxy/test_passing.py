@@ -12,7 +12,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_qdrant import QdrantVectorStore
 from qdrant_client import grpc
 
-from eigentrim import CompressedQdrantClient
+from eigentrim import CompressedCollection, CompressedQdrantClient, EigentrimError, plan
 from tests.proxy.running import DOCS, PAGE, SECRET, http, rpc
 
 QUERY = {"query": DOCS[0].tolist(), "with_vector": True, "with_payload": True}
@@ -154,3 +154,11 @@ def test_langchain_needs_only_the_url(behind, front):
         (point.id, pytest.approx(point.score, abs=1e-5)) for point in expected.points
     ]
     assert store.max_marginal_relevance_search("seven..", k=3)[0].metadata["_id"] == 7
+
+
+def test_our_own_commands_are_sent_to_qdrant_itself(front, behind):
+    with pytest.raises(EigentrimError, match="Qdrant's own URL"):
+        CompressedCollection.migrate(DOCS, front.server.at("misdirected"), k=8)
+    assert not behind.client().collection_exists("misdirected")
+    with pytest.raises(EigentrimError, match="compressed already"):
+        plan(front.server.at("small"))

@@ -9,6 +9,7 @@ import time
 
 from eigentrim.errors import UntranslatableError, some
 from eigentrim.stores.qdrant.failures import NotFound, Refused, kind_of
+from eigentrim.stores.qdrant.layout import HEADER
 from eigentrim.translation import reads, schema
 from eigentrim.translation.delivery import Delivery
 from eigentrim.translation.filters import filters_on_vectors, with_vectors_renamed
@@ -111,6 +112,11 @@ class Gateway:
             reply = request.send(name, request.body, True)
             schema.show_as_original(request.dialect, reply, name)
             return reply
+        if HEADER in request.dialect.keys(request.body, "metadata"):
+            raise UntranslatableError(
+                "a compressed collection cannot be created through the proxy or the drop-in "
+                "client, which would hide its transform; give Qdrant's own URL or a plain client"
+            )
         if self._remade(request, view):
             return request.success()
         try:

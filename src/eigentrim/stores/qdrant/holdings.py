@@ -16,7 +16,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import settings
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.failures import Denied, NotFound, Refused
-from eigentrim.stores.qdrant.layout import qdrant_id, with_original_id
+from eigentrim.stores.qdrant.layout import VECTOR_PREFIX, qdrant_id, with_original_id
 from eigentrim.stores.qdrant.point import Point, Sparse, vector_bytes
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.storage import ID_RAM, Storage, graph_size, in_ram, storage_of
@@ -131,6 +131,13 @@ def _of_collection(source: QdrantSource) -> Holdings:
     )
     segments = min(max(info.segments_count, least, _FEWEST_SEGMENTS), max(most, _FEWEST_SEGMENTS))
     report = report_of(source.connection, source.points.name)
+    if report and type(source) is QdrantSource:  # its subclass means to hide our vectors
+        hidden = {vector.name for vector in report.vectors} - settings.dense_vectors(info).keys()
+        if any(name.startswith(VECTOR_PREFIX) for name in hidden):
+            raise InputError(
+                f"{source.name!r} is compressed already, which `eigentrim serve` hides; "
+                "give Qdrant's own URL"
+            )
     shape = Holdings(source.count, segments, replicas, reported=report)
     pages, _ = next(source.points.pages(Slice(), True, True, expected=_SAMPLE))
     sample, copies = pages[:_SAMPLE], source.count * replicas
