@@ -3,10 +3,12 @@ import json
 import httpx
 import numpy as np
 import pytest
+from qdrant_client import models
 
-from eigentrim import InputError, plan
+from eigentrim import InputError, LabeledQueries, plan
+from eigentrim.recording import Asked
 from eigentrim.stores.qdrant.connection import Connection
-from tests.support.data import embeddings, fill, labelled
+from tests.support.data import embeddings, fill, labelled, near
 
 WIDE = embeddings(3000, 128)
 LABELS = labelled(WIDE, 300, noise=0.02)
@@ -69,6 +71,7 @@ def test_payloads_turn_the_verdict_and_its_request_applies(server, names, cli, t
     again = plan(server.at(names("heavy"))).verdict
     assert again.take == "now"
     assert "turbo1" in again.now.setting
+    assert json.dumps(again.search_params) in outcome.out
 
 
 def test_a_large_saving_says_to_migrate(server, names):
@@ -78,3 +81,43 @@ def test_a_large_saving_says_to_migrate(server, names):
     assert verdict.eigentrim.bill.price < verdict.native.bill.price / 2
     total = httpx.get(f"{server.address(names('bare'))}/memory").json()["result"]["total"]
     assert verdict.now.bill.disk == pytest.approx(total["disk_bytes"], rel=0.01)
+
+
+def test_a_quantised_collection_is_judged_by_its_own_answers(server, names):
+    binary = models.BinaryQuantization(binary=models.BinaryQuantizationConfig(always_ram=True))
+    client, name = server.client(), names("signs")
+    fill(client, name, WIDE[:600], quantization_config=binary)
+    queries = LabeledQueries(near(WIDE[:200], 0.05))
+    found = [[p.id for p in client.query_points(name, query).points] for query in queries.vectors]
+    true = np.argsort(-queries.vectors @ WIDE[:600].T)[:, :10]
+    kept = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, true, strict=True)])
+
+    options = {"queries": queries, "codec": "flat", "method": "spectemp"}
+    assert plan(server.at(name), **options).verdict.now.kept.value == pytest.approx(kept, abs=0.06)
+    assert kept < 0.8
+    queries.requests = [Asked(params={"quantization": {"oversampling": 60}})] * 200
+    assert plan(server.at(name), **options).verdict.now.kept.value > 0.99
+
+
+def test_strict_mode_bounds_what_is_promised_and_printed(server, names):
+    strict = models.StrictModeConfig(enabled=True, search_max_hnsw_ef=64, search_max_oversampling=2)
+    client, made = server.client(), {}
+    for name, limits in {"free": None, "strict": strict}.items():
+        fill(client, names(name), WIDE[:600], strict_mode_config=limits)
+        made[name] = plan(server.at(names(name)), bytes=16, codec="turbo1", method="spectemp")
+    verdict = made["strict"].verdict
+    params = models.SearchParams(**verdict.search_params)
+    assert len(client.query_points(names("strict"), WIDE[0], search_params=params).points) == 10
+    assert verdict.eigentrim.bill.disk_reads == 20
+    assert "m = 16" in verdict.native.setting
+    assert made["strict"].estimate.kept.value < made["free"].estimate.kept.value - 0.03
+
+
+def test_what_is_searched_in_ram_today_is_not_planned_onto_disk(server, names):
+    client, name = server.client(), names("cold")
+    fill(client, name, WIDE[:600])
+    codes = {"scalar": {"type": "int8", "always_ram": True}}
+    client.update_collection(
+        name, vectors_config={"": {"on_disk": True, "quantization_config": codes}}
+    )
+    assert plan(server.at(name), keep=0.95).verdict.eigentrim.bill.disk_reads is not None

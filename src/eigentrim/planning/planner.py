@@ -79,9 +79,10 @@ def make_plan(
     sample, workload = fitter.sample, fitter.workload
     if workload is None:
         workload = fitter.workload = gather(sample, queries, progress)
+    if billing := billing_for(codecs, source):
+        codecs = billing.codecs
     validation = CrossValidation(fitter, workload, codecs, True, progress)
     budgets = Budgets(request, validation, codecs)
-    billing = billing_for(codecs, source)
     bills = Bills(request, validation, budgets, codecs, billing) if billing else None
     chooser = bills or budgets
     chosen = (
@@ -118,7 +119,8 @@ def make_plan(
         kept, setting = estimate.kept if estimate else None, f"{transform.k} {codec.name}"
         setting += f", m = {codec.links}" if codec.links else ""
         ours = Column(setting=setting, kept=kept, bill=bills.of(chosen))
-        verdict = judge(ours, floor, bills.billing, validation, progress)
+        recorded = (queries.requests if queries else None) or []
+        verdict = judge(ours, floor, bills.billing, validation, recorded, progress)
     charted = curve and workload.labelled and sample.unit
     evidence = Evidence(
         sample.spectrum.values,

@@ -55,10 +55,16 @@ def shown(verdict: Verdict, labelled: bool) -> Shown:
             "ranks by the original vectors, and understates a migration. Fifty labelled queries "
             "or more would measure relevance."
         )
-    request = None
+    if (sent := verdict.now.searched_with) is not None:
+        notes.append(
+            "The quality as it is comes from the server's own answers, under "
+            + (f"the recording's usual {json.dumps(sent)}." if sent else "its default parameters.")
+        )
+    request, params = None, json.dumps({"params": verdict.search_params})
     if verdict.take == "native":
-        params = json.dumps({"params": verdict.search_params})
         request = f"{verdict.request}\n\nThen add to each search for ten points: {params}"
+    elif verdict.native and verdict.native.setting == verdict.now.setting:
+        notes.append(f"For the quality under Qdrant's own, a search for ten points needs {params}")
     rows = [[name, *map(cell, columns.values())] for name, cell in cells.items()]
     return Shown(["", *columns], rows, notes, request)
 

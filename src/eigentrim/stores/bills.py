@@ -4,6 +4,9 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from eigentrim.arrays import Floats
+from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.stores.codecs import Codec, Codecs
 
 RAM_PRICE = 10
@@ -97,12 +100,19 @@ class Billing(Protocol):
         """Whether there is a collection already, which a native setting would change."""
 
     @property
+    def codecs(self) -> Codecs:
+        """These simulate a search within the limits that the collection sets."""
+
+    @property
     def native_codecs(self) -> Codecs:
         """These simulate the server on its own, with no rotation of ours before it."""
 
     @property
-    def codec_now(self) -> Codec | None:
-        """What ranks as the collection does now, if anything does."""
+    def exact_now(self) -> bool:
+        """Whether the collection ranks by the original vectors, and by no codes."""
+
+    def found_now(self, queries: Floats, asked: Asked) -> list[list[PointId]] | None:
+        """What the server answers today; None if it cannot be asked."""
 
     def now(self) -> Bill: ...
 

@@ -6,15 +6,19 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+from eigentrim.arrays import Floats
 from eigentrim.evaluation.metrics import DEPTH
+from eigentrim.ids import PointId
+from eigentrim.recording import Asked
 from eigentrim.stores.bills import Bill, Native, Usage
 from eigentrim.stores.codecs import Codec, transform_bytes
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import searching
 from eigentrim.stores.qdrant.codecs import QdrantCodecs, kind_of
+from eigentrim.stores.qdrant.failures import Denied, Refused
 from eigentrim.stores.qdrant.holdings import IDS, Holdings, holdings_of
 from eigentrim.stores.qdrant.layout import Layout
-from eigentrim.stores.qdrant.settings import DISTANCES
+from eigentrim.stores.qdrant.settings import DISTANCES, strict_mode
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.storage import (
     CODES,
@@ -26,9 +30,10 @@ from eigentrim.stores.qdrant.storage import (
     storage_of,
 )
 
-_OURS = ("tq4+turbo1", "tq4+turbo2", "tq4", "turbo1", "turbo2", "fp16", "flat")
+_OURS: tuple[str, ...] = ("tq4+turbo1", "tq4+turbo2", "tq4", "turbo1", "turbo2", "fp16", "flat")
 _BEFORE_TURBO = ("binary", "sq8", "fp16", "flat")
 """Product codes are left out: they are the slowest to build and to search."""
+_FLOATS = ("fp16", "flat")
 _NATIVE = ("turbo1", "turbo2", "turbo4", "sq8")
 _THIN_LINKS = 8
 _MOST_POINTS_THIN = 1_000_000
@@ -39,7 +44,9 @@ _CHEAP_QUERY = 0.5
 
 class QdrantBilling:
     def __init__(self, source: Source, codecs: QdrantCodecs) -> None:
-        self._source, self._codecs = source, codecs
+        if isinstance(source, QdrantSource):
+            codecs = replace(codecs, strict=strict_mode(source.info))
+        self._source, self.codecs = source, codecs
         self.dim, self.count = source.dim, source.count
         self.native_codecs = replace(codecs, rotates=False)
         self.in_place, self._ef, filtered = False, _DEFAULT_EF, False
@@ -54,7 +61,9 @@ class QdrantBilling:
             filtered = bool(source.info.payload_schema)
         # A filter cuts a thin graph apart sooner, and an m that someone chose is theirs to keep.
         usual = self._storage.links == DEFAULT_LINKS and source.count <= _MOST_POINTS_THIN
-        self._links = _THIN_LINKS if usual and not filtered else None
+        thin = searching.settled(Codec(links=_THIN_LINKS), source.count)
+        capped = codecs.search_params(thin, source.count)["hnsw_ef"] < (thin.beam or 0) + DEPTH
+        self._links = _THIN_LINKS if usual and not (filtered or capped) else None
 
     @cached_property
     def _holdings(self) -> Holdings:
@@ -69,10 +78,17 @@ class QdrantBilling:
         return _described(self._storage)
 
     @property
-    def codec_now(self) -> Codec | None:
-        if (codes := self._storage.kind.codes) is None:
-            return Codec()
-        return next((Codec(name=name) for name, known in CODES.items() if known == codes), None)
+    def exact_now(self) -> bool:
+        return self._storage.kind.codes is None
+
+    def found_now(self, queries: Floats, asked: Asked) -> list[list[PointId]] | None:
+        """Without a graph, each query would have a live server scan the whole collection."""
+        if not (isinstance(self._source, QdrantSource) and self._storage.links):
+            return None
+        try:
+            return [[hit.id for hit in hits] for hits in self._source.nearest(queries, asked)]
+        except Denied, Refused:
+            return None
 
     def now(self) -> Bill:
         bill = self._bill(self._storage, None)
@@ -80,9 +96,10 @@ class QdrantBilling:
             return bill
         seen, modelled = report.vector(self._source.vector), bill.parts
         parts = modelled | {
-            "codes": modelled["codes"]
-            if seen.quantized.usage.ram
-            else Usage(disk=modelled["codes"].disk),
+            "codes": Usage(
+                ram=min(modelled["codes"].ram, seen.quantized.usage.ram),
+                disk=modelled["codes"].disk,
+            ),
             "graph": seen.index.usage,
             IDS: report.other["id_tracker"].usage
             if "id_tracker" in report.other
@@ -117,11 +134,11 @@ class QdrantBilling:
     def natives(self) -> list[Native]:
         """A collection's datatype cannot be changed in place, but a new one may have any."""
         datatypes = [self._storage.kind.datatype]
-        if not self.in_place and self._codecs.has(Kind("turbo4")):
+        if not self.in_place and self.codecs.has(Kind("turbo4")):
             datatypes.append("turbo4")
         found = []
         for datatype in datatypes:
-            for name in _NATIVE if self._codecs.has(KINDS["turbo1"]) else _BEFORE_TURBO[:2]:
+            for name in _NATIVE if self.codecs.has(KINDS["turbo1"]) else _BEFORE_TURBO[:2]:
                 kind = Kind(datatype, CODES[name])
                 simulated = f"tq4+{name}" if datatype == "turbo4" and not self.in_place else name
                 if simulated in KINDS and kind.code_size(self.dim) < kind.stored_size(self.dim):
@@ -150,27 +167,32 @@ class QdrantBilling:
             body = {
                 "vectors": {source.vector: shape | members} if source.vector else shape | members
             }
-        params = searching.search_params(self._settled(codec), None, DEPTH)
+        params = self.codecs.search_params(codec, self.count)
         request = f"{start}\n{json.dumps(body)}"
         return Native(_described(storage), codec, self._bill(storage, codec), request, params)
 
     def offers(self, only: Codec | None) -> list[Codec]:
         if only is not None:
             return [self._placed(only)]
-        names = _OURS if self._codecs.has(KINDS["turbo1"]) else _BEFORE_TURBO
-        return [self._placed(Codec(name=name)) for name in names if self._codecs.has(KINDS[name])]
+        names = _OURS if self.codecs.has(KINDS["turbo1"]) else _BEFORE_TURBO
+        if self._storage.searched_in_ram and not self._storage.vectors_in_ram:
+            # Plain floats would inherit the originals' place on disk, and be searched there.
+            names = (*(name for name in names if name not in _FLOATS), "turbo4")
+        return [self._placed(Codec(name=name)) for name in names if self.codecs.has(KINDS[name])]
 
     def deeper(self, codec: Codec, k: int) -> Codec | None:
         if not (usual := searching.oversampling_of(codec)):
             return None
         deeper = codec.model_copy(update={"oversampling": 2 * usual})
+        if self.codecs.oversampling(deeper) == self.codecs.oversampling(codec):
+            return None
         floats = query_micros(Storage(Kind("float32"), self.dim), _DEFAULT_EF, 0)
         storage = Storage(KINDS[codec.name], k, codec.links or self._storage.links)
         return deeper if self._micros(storage, deeper) <= _CHEAP_QUERY * floats else None
 
     def lighter(self, codec: Codec) -> Codec | None:
         name = f"tq4+{codec.name}"
-        exists = name in KINDS and self._codecs.has(KINDS[name])
+        exists = name in KINDS and self.codecs.has(KINDS[name])
         return codec.model_copy(update={"name": name}) if exists else None
 
     def ceiling(self, codec: Codec) -> Codec | None:
@@ -180,22 +202,25 @@ class QdrantBilling:
     def _placed(self, codec: Codec) -> Codec:
         """Whoever searches from disk already has chosen that, and would not gain by more RAM."""
         placing = {"links": self._links, "on_disk": not self._storage.searched_in_ram}
+        if 0 < (links := self._storage.links) < DEFAULT_LINKS:  # thin already, and to stay so
+            placing["beam"] = searching.settled(Codec(links=links), self.count).beam
         return codec.model_copy(update=placing)
 
-    def _settled(self, codec: Codec) -> Codec:
-        return searching.settled(codec, self.count)
-
-    def _micros(self, storage: Storage, codec: Codec | None) -> float:
+    def _rescored(self, storage: Storage, codec: Codec | None) -> int:
         """With no codec, under the server's defaults."""
         if codec is None:
-            return query_micros(storage, self._ef, DEPTH if storage.kind.codes else 0)
-        codec = self._settled(codec)
-        return query_micros(storage, (codec.beam or 0) + DEPTH, searching.rescored(codec, DEPTH))
+            codes = storage.kind.codes
+            return DEPTH if codes and codes.rescored_by_default else 0
+        return round(DEPTH * self.codecs.oversampling(codec))
+
+    def _micros(self, storage: Storage, codec: Codec | None) -> float:
+        ef = self.codecs.search_params(codec, self.count)["hnsw_ef"] if codec else self._ef
+        return query_micros(storage, ef, self._rescored(storage, codec))
 
     def _bill(self, storage: Storage, codec: Codec | None) -> Bill:
         held = self._holdings
         parts, reserved = held.dense(storage)
-        reads = searching.rescored(codec, DEPTH) if codec else DEPTH * (storage.kind.bits < 4)
+        reads = self._rescored(storage, codec)
         return Bill(
             parts=parts | held.parts,
             reserved=held.reserved + reserved,
@@ -216,7 +241,10 @@ class ResizeBilling(QdrantBilling):
         return f"{self._transform.k} {self._codec.name}" + ", rescored" * self._codec.rescore
 
     @property
-    def codec_now(self) -> Codec | None:
+    def exact_now(self) -> bool:
+        return False
+
+    def found_now(self, queries: Floats, asked: Asked) -> list[list[PointId]] | None:
         return None
 
     def now(self) -> Bill:

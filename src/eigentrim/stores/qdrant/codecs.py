@@ -159,11 +159,21 @@ class QdrantCodecs:
     version: Version | None = None
     rotates: bool = True
     """Whether a rotation that suits the codes is folded into the transform."""
+    strict: models.StrictModeConfigOutput | None = None
+    """The collection's limits, which a target inherits, and which may cap a search."""
     store = "qdrant"
     local = None
 
     def has(self, kind: Kind) -> bool:
         return kind.since <= (self.version or NEWEST_SERVER)
+
+    def search_params(self, codec: Codec, count: int) -> dict[str, Any]:
+        """Those of a search for ten points, among `count`."""
+        return searching.search_params(searching.settled(codec, count), self.strict, DEPTH)
+
+    def oversampling(self, codec: Codec) -> float:
+        """That of such a search; 0 if the codes rank."""
+        return float(self.search_params(codec, 0).get("quantization", {}).get("oversampling", 0))
 
     def checked(self, codec: Codec, count: int) -> Codec:
         name = _OTHER_NAMES.get(codec.name, codec.name)
@@ -228,7 +238,7 @@ class QdrantCodecs:
         return simulation.Simulation(
             searching.settled(codec, training.count),
             metric,
-            searching.rescored(codec, DEPTH) // DEPTH,
+            int(self.oversampling(codec)),
             lambda rows: coded(kept(rows)),
             kept,
         )

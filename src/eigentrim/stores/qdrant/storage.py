@@ -30,6 +30,10 @@ class Codes(NamedTuple):
         extra = 8 if self.family == "turbo" else 0  # a scale and a correction
         return math.ceil(k * self.bits / 8) + extra
 
+    @property
+    def rescored_by_default(self) -> bool:
+        return self.family == "binary" or (self.family == "turbo" and self.bits < 4)
+
     def config(self, in_ram: bool) -> dict[str, Any]:
         options: dict[str, dict[str, Any]] = {
             "scalar": {"type": "int8"},
