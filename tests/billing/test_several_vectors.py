@@ -1,8 +1,9 @@
+import httpx
 import numpy as np
 import pytest
 from qdrant_client import models
 
-from eigentrim import CompressedCollection, CompressedQdrantClient, InputError, fit
+from eigentrim import CompressedCollection, CompressedQdrantClient, InputError, fit, plan
 from tests.support.data import dump, embeddings, point_alias
 
 TEXT, IMAGE = embeddings(300, 48), 3 * embeddings(300, 64, seed=1, encoder=1)
@@ -50,6 +51,18 @@ def test_each_vector_is_compressed_verified_searched_and_mirrored(qdrant):
         assert {name: len(v) for name, v in read.items()} == {"text": 48, "image": 64, "tag": 2}
         assert docs.verify(source).ok
     np.testing.assert_allclose(dump(qdrant.client, source[1])[900].vector["image"], IMAGE[20])
+
+
+def test_a_plan_counts_the_other_compressed_vectors_as_they_are_held(qdrant):
+    source, target = filled(qdrant)
+    CompressedCollection.migrate(source, target, vector="text", also=["image"], k=16).close()
+    verdict = plan(target, vector="text", bytes=32, codec="fp16", method="pca").verdict
+    now, after = (c.bill.parts["other vectors"].disk for c in (verdict.now, verdict.eigentrim))
+    assert after - now == pytest.approx(300 * 4 * (64 - 16), rel=0.05)
+    assert verdict.now.bill.query_cpu == 1
+    if qdrant.server:
+        total = httpx.get(f"{qdrant.server.address(target[1])}/memory").json()["result"]["total"]
+        assert verdict.now.bill.disk == pytest.approx(total["disk_bytes"], rel=0.01)
 
 
 def test_each_vector_may_bring_its_own_transform(qdrant):

@@ -163,8 +163,10 @@ def migrate(
         else:
             collection = CompressedCollection.migrate(*sides, reconcile=reconcile, **options)
     if dry_run:
-        (output.print_json if as_json else output.print_preview)(preview)
-        if not as_json:
+        if as_json:
+            output.print_json(preview)
+        else:
+            output.print_preview(preview, also or ())
             words = (word for word in sys.argv[1:] if word != "--dry-run")
             output.print_next("Nothing was written. To migrate", *words)
         return

@@ -122,7 +122,7 @@ def print_sizes(before: Footprint, after: Footprint, count: int) -> None:
     )
 
 
-def print_preview(preview: Preview) -> None:
+def print_preview(preview: Preview, also: Sequence[str]) -> None:
     from rich.filesize import decimal
 
     from eigentrim.report.wording import describe_codec, describe_projection
@@ -137,7 +137,8 @@ def print_preview(preview: Preview) -> None:
         before, after = (
             f"{decimal(b.ram)} of RAM and {decimal(b.disk)} of disk" for b in preview.bills
         )
-        print(f"With payloads and indexes, as the server counts: from {before}, to {after}.")
+        rest = f", before what {' and '.join(map(repr, also))} would save" if also else ""
+        print(f"With payloads and indexes, as the server counts: from {before}, to {after}{rest}.")
     print(f"It would take about {max(1, preview.seconds):,.0f} s, before indexing.")
 
 

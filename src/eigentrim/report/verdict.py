@@ -73,7 +73,7 @@ def _kept(column: Column) -> str:
     if (kept := column.kept) is None:
         return "not known"
     return f"{kept.value:.3f}" + (
-        f" ± {kept.value - kept.low:.3f}" if kept.low < kept.value else ""
+        f" ({kept.low:.2f} to {kept.high:.2f})" if kept.low < kept.high else ""
     )
 
 

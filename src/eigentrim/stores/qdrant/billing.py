@@ -16,7 +16,7 @@ from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import searching
 from eigentrim.stores.qdrant.codecs import QdrantCodecs, kind_of
 from eigentrim.stores.qdrant.failures import Denied, Refused
-from eigentrim.stores.qdrant.holdings import IDS, Holdings, holdings_of
+from eigentrim.stores.qdrant.holdings import IDS, OTHERS, Holdings, holdings_of
 from eigentrim.stores.qdrant.layout import Layout
 from eigentrim.stores.qdrant.settings import DISTANCES, strict_mode
 from eigentrim.stores.qdrant.source import QdrantSource
@@ -91,7 +91,7 @@ class QdrantBilling:
             return None
 
     def now(self) -> Bill:
-        bill = self._bill(self._storage, None)
+        bill = self._unrestored(self._bill(self._storage, None))
         if (report := self._holdings.reported) is None:
             return bill
         seen, modelled = report.vector(self._source.vector), bill.parts
@@ -107,6 +107,10 @@ class QdrantBilling:
         }
         reserved = report.total.usage - sum(parts.values(), Usage())
         return bill.model_copy(update={"parts": parts, "reserved": reserved})
+
+    def _unrestored(self, bill: Bill) -> Bill:
+        others = bill.parts.get(OTHERS, Usage()) - self._holdings.restored
+        return bill.model_copy(update={"parts": bill.parts | {OTHERS: others}})
 
     def after(self, codec: Codec, k: int, unit: bool) -> Bill:
         kind, dim, held = kind_of(codec, unit), self.dim, self._holdings
@@ -217,6 +221,10 @@ class QdrantBilling:
         ef = self.codecs.search_params(codec, self.count)["hnsw_ef"] if codec else self._ef
         return query_micros(storage, ef, self._rescored(storage, codec))
 
+    @property
+    def _micros_now(self) -> float:
+        return self._micros(self._storage, None)
+
     def _bill(self, storage: Storage, codec: Codec | None) -> Bill:
         held = self._holdings
         parts, reserved = held.dense(storage)
@@ -224,7 +232,7 @@ class QdrantBilling:
         return Bill(
             parts=parts | held.parts,
             reserved=held.reserved + reserved,
-            query_cpu=round(self._micros(storage, codec) / self._micros(self._storage, None), 2),
+            query_cpu=round(self._micros(storage, codec) / self._micros_now, 2),
             disk_reads=reads * (not storage.vectors_in_ram) if storage.searched_in_ram else None,
         )
 
@@ -238,7 +246,9 @@ class ResizeBilling(QdrantBilling):
 
     @property
     def setting_now(self) -> str:
-        return f"{self._transform.k} {self._codec.name}" + ", rescored" * self._codec.rescore
+        codec = self._codec
+        thinned = f", m = {codec.links}" if codec.links else ""
+        return f"{self._transform.k} {codec.name}{thinned}" + ", rescored" * codec.rescore
 
     @property
     def exact_now(self) -> bool:
@@ -248,7 +258,18 @@ class ResizeBilling(QdrantBilling):
         return None
 
     def now(self) -> Bill:
-        return self.after(self._codec, self._transform.k, self._transform.unit_input)
+        transform = self._transform
+        bill = self._unrestored(self.after(self._codec, transform.k, transform.unit_input))
+        if (report := self._holdings.reported) is None:
+            return bill
+        reserved = report.total.usage - sum(bill.parts.values(), Usage())
+        return bill.model_copy(update={"reserved": reserved})
+
+    @property
+    def _micros_now(self) -> float:
+        codec, transform = self._codec, self._transform
+        kind = kind_of(codec, transform.unit_input)
+        return self._micros(Storage(kind, transform.k, codec.links or self._storage.links), codec)
 
     def natives(self) -> list[Native]:
         return []

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from pydantic import BaseModel, ValidationError
+from qdrant_client import models
 
 from eigentrim.errors import InputError
 from eigentrim.ids import PointId
@@ -14,6 +15,7 @@ from eigentrim.stores.batch import Slice, payload_json, unpacked
 from eigentrim.stores.bills import Usage
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.stores.qdrant import settings
+from eigentrim.stores.qdrant.compressed import CompressedSource
 from eigentrim.stores.qdrant.connection import Connection
 from eigentrim.stores.qdrant.failures import Denied, NotFound, Refused
 from eigentrim.stores.qdrant.layout import VECTOR_PREFIX, qdrant_id, with_original_id
@@ -44,6 +46,8 @@ class Holdings:
     parts: dict[str, Usage] = field(default_factory=dict)
     reserved: Usage = field(default_factory=Usage)
     reported: Reported | None = None
+    restored: Usage = field(default_factory=Usage)
+    """How much of `parts` is not held now: other compressed vectors, copied at their full size."""
 
     def dense(self, storage: Storage) -> tuple[dict[str, Usage], Usage]:
         """The parts of one dense vector with every index built, and what is reserved for it."""
@@ -131,7 +135,7 @@ def _of_collection(source: QdrantSource) -> Holdings:
     )
     segments = min(max(info.segments_count, least, _FEWEST_SEGMENTS), max(most, _FEWEST_SEGMENTS))
     report = report_of(source.connection, source.points.name)
-    if report and type(source) is QdrantSource:  # its subclass means to hide our vectors
+    if report and not isinstance(source, CompressedSource):
         hidden = {vector.name for vector in report.vectors} - settings.dense_vectors(info).keys()
         if any(name.startswith(VECTOR_PREFIX) for name in hidden):
             raise InputError(
@@ -185,7 +189,21 @@ def _of_collection(source: QdrantSource) -> Holdings:
         reserved += Usage(disk=len(info.payload_schema) * files * _INDEX_PAGES)
     ids = _ids(point.id for point in sample) * copies
     parts = {IDS: ids, PAYLOADS: payloads, INDEXES: indexes, OTHERS: others}
-    return replace(shape, parts=parts, reserved=reserved)
+    return replace(shape, parts=parts, reserved=reserved, restored=_restored(source, shape))
+
+
+def _restored(source: QdrantSource, shape: Holdings) -> Usage:
+    if not isinstance(source, CompressedSource):
+        return Usage()
+
+    def size(vectors: Iterable[models.VectorParams]) -> Usage:
+        each = (shape.dense(storage_of(params, source.info.config))[0] for params in vectors)
+        return sum((part for parts in each for part in parts.values()), Usage())
+
+    layout, shown = source.index.layout, settings.dense_vectors(source.info)
+    others = [one for one in layout.all if one.vector != source.vector]
+    held = size(layout.configured[name] for one in others for name in one.names)
+    return size(shown[one.vector] for one in others) - held
 
 
 def _ids(ids: Iterable[PointId]) -> Usage:
