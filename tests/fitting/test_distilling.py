@@ -63,3 +63,11 @@ def test_verifying_allows_for_the_agreement_given_up_and_uses_fresh_queries(tmp_
     assert share < 0.95
     assert (quality.left_out, quality.failures()) == (1200, [])
     assert quality.floor == round(max(0.5 * share, 0.85 * quality.reachable), 3)
+
+
+def test_refining_follows_the_higher_grades():
+    def learned(own, other):
+        qrels = {n: {n: own, n + 1000: other} for n in range(500)}
+        return fit(DOCS, 24, method="refined", queries=LabeledQueries(TAUGHT[:500], qrels))
+
+    assert accuracy(learned(1, 0.01)) > accuracy(learned(1, 1)) + 0.02

@@ -37,6 +37,7 @@ def refine(
 ) -> Floats:
     """Minimise softmax cross-entropy over in-batch and hard negatives, pulled towards `start`.
 
+    A query's positives count in proportion to their grades.
     `caution` is the share of the loss that imitates the full-size ranking instead of the labels.
     `code_noise` is the length of noise added to projected documents, standing in for a quantiser.
     """
@@ -60,7 +61,9 @@ def _gradient(
 ) -> Floats:
     batch = rng.choice(len(examples.queries), min(_BATCH, len(examples.queries)), replace=False)
     grades, each = examples.grades[batch], np.arange(len(batch))
-    positives = grades.indices[grades.indptr[:-1] + rng.integers(np.diff(grades.indptr))]
+    counts = np.diff(grades.indptr)
+    drawn = grades.indptr[:-1] + rng.integers(counts)
+    positives, weights = grades.indices[drawn], grades.data[drawn] * counts / grades.sum(axis=1)
     picks = rng.integers(examples.neighbours.shape[1], size=(len(batch), _NEGATIVES))
     shown = np.union1d(positives, examples.neighbours[batch[:, None], picks])
     clean = examples.queries[batch]
@@ -81,6 +84,7 @@ def _gradient(
     known[each, answers] = False  # the other positives are neither answer nor negative
     error = softmax(np.where(known, -np.inf, logits))
     error[each, answers] -= 1
+    error *= weights[:, None]
     if caution:
         teacher = softmax(_SHARPNESS * unit(clean) @ documents.T * inverse(lengths(documents)).T)
         error += caution * (softmax(logits) - teacher - error)
