@@ -64,6 +64,21 @@ def test_a_transform_that_does_not_centre_knows_its_encoder_too(folder, options)
     assert (docs.drift(LATER).ok, docs.drift(FOREIGN).cure) == (True, "encoder")
 
 
+def test_a_distilled_collection_judges_documents_as_a_plain_one_does(folder):
+    chatter = 0.3 * np.random.default_rng(0).normal(size=(300, 4)) @ FOREIGN[:4]
+    queries, found = unit(DOCS + chatter), []
+    for method in ("spectemp", "distilled"):
+        how = {"k": 12, "method": method, "queries": queries}
+        docs = CompressedCollection.migrate(DOCS, folder + method, **how)
+        docs.retune(queries, DOCS)
+        docs.upsert(IDS, TOPIC)
+        found.append(docs.drift().documents)
+    plain, distilled = found
+    assert distilled.status == "drifted"
+    assert distilled.kept == pytest.approx(plain.kept, abs=2e-3)
+    assert distilled.expected == pytest.approx(plain.expected, abs=2e-3)
+
+
 def test_queries_that_have_moved_call_for_a_retune_until_it_has_run(folder):
     docs = CompressedCollection.migrate(DOCS, folder, k=12, queries=near(DOCS[:300], 0.05))
     usual = near(LATER, 0.05)

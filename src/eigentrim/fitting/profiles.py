@@ -10,19 +10,25 @@ from eigentrim.fitting.sample import Sample
 from eigentrim.transform import Transform, record
 from eigentrim.transform.fitness import profile_of
 
+_LEARNED = ("distilled", "refined")
+_WIDEST = 128
 _ROWS = 4096
 _ROWS_PER_DIMENSION = 3
 """With fewer, a basis fits its own sample so closely that later documents cannot be predicted."""
 
 
 def profiled(transform: Transform, sample: Sample, queries: Floats | None) -> Transform:
-    mean = sample.spectrum.mean
-    bare = record.Profile(count=0, mean=record.encode(mean, "<f4"))  # a lean is measured from it
+    mean, width, basis = sample.spectrum.mean, transform.k, None
+    if transform.method in _LEARNED and width < transform.input_dim:
+        strongest = sample.spectrum.directions[:, : (width := min(width, _WIDEST))]
+        basis = record.encode(np.round(127 * strongest / np.abs(strongest).max(axis=0)), "i1")
+    bare = record.Profile(count=0, mean=record.encode(mean, "<f4"), basis=basis)
     documents = profile_of(_with(transform, documents=bare), sample.some(_ROWS), mean)
     if documents is not None and documents.kept is not None:
-        flattery = _flattery(sample, transform.k)
+        flattery = _flattery(sample, width)
         kept = None if flattery is None else documents.kept - flattery
-        transform = _with(transform, documents=documents.model_copy(update={"kept": kept}))
+        documents = documents.model_copy(update={"kept": kept, "basis": basis})
+        transform = _with(transform, documents=documents)
     return _with(transform, queries=None if queries is None else of_queries(transform, queries))
 
 

@@ -9,16 +9,16 @@ from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.transform import record
 from eigentrim.transform.core import Transform
 
-_frames = WeakKeyDictionary[Transform, Floats]()
+_frames = WeakKeyDictionary[Transform, tuple[Floats, int]]()
 
 
 class Fitness(NamedTuple):
     """A value for each vector."""
 
     kept: Floats
-    """The share of |x − centre|² that lies in the span of W."""
+    """The share of |x − centre|² that lies in the span of `basis_of` the transform."""
     spanned: Floats
-    """The share of |x|² that lies in the span of W and the documents' mean."""
+    """The share of |x|² that lies in the span of that and the documents' mean."""
     lean: Floats
     """The cosine with the documents' mean."""
 
@@ -27,7 +27,7 @@ class Fitness(NamedTuple):
         """Zero vectors and stand-ins say nothing of an encoder, and are left out."""
         rows = vectors[(lengths(vectors) > 0) & ~transform.is_restored(vectors)]
         rows = unit(rows) if transform.unit_input else rows
-        frame, centre, k = _frame(transform), transform.document_centre, transform.k
+        (frame, k), centre = _frame(transform), transform.document_centre
         within, size = rows @ frame, lengths(rows)
         centred = lengths(within[:, :k] - centre @ frame[:, :k])
         kept = centred / np.maximum(lengths(rows - centre), np.maximum(centred, 1e-30))
@@ -39,6 +39,14 @@ def mean_of(transform: Transform) -> Floats:
     if (profile := transform.fit.documents) is None:
         return transform.document_centre
     return record.decode(profile.mean, "<f4", (transform.input_dim,))
+
+
+def basis_of(transform: Transform) -> Floats:
+    """W, unless that was learned. Then its columns lean far over to cancel noise, and how much of
+    a vector lies along them says little of what they tell about it."""
+    if (profile := transform.fit.documents) is None or profile.basis is None:
+        return transform.matrix
+    return record.decode(profile.basis, "i1", (transform.input_dim, -1)).astype(np.float32)
 
 
 def profile_of(transform: Transform, vectors: Floats, mean: Floats) -> record.Profile | None:
@@ -56,11 +64,13 @@ def profile_of(transform: Transform, vectors: Floats, mean: Floats) -> record.Pr
     )
 
 
-def _frame(transform: Transform) -> Floats:
-    """An orthonormal basis that begins with one for W and takes in the mean; then its direction."""
+def _frame(transform: Transform) -> tuple[Floats, int]:
+    """Orthonormal columns, of which so many span the basis, and one more takes in the mean; then
+    the mean's direction."""
     if (frame := _frames.get(transform)) is None:
-        mean = unit(mean_of(transform)[None]).T
-        spanning: Floats = np.hstack([transform.matrix, mean])
+        mean, own = unit(mean_of(transform)[None]).T, basis_of(transform)
+        spanning: Floats = np.hstack([own, mean])
         basis: Floats = np.linalg.qr(spanning)[0]
-        frame = _frames[transform] = np.hstack([basis, mean])
+        columns: Floats = np.hstack([basis, mean])
+        frame = _frames[transform] = columns, own.shape[1]
     return frame

@@ -16,7 +16,7 @@ MAX_BYTES = 1 << 30
 
 
 class Profile(BaseModel):
-    """What some full-size vectors were like. The last three are their mean `Fitness`."""
+    """What some full-size vectors were like, with the means of their `Fitness`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -27,6 +27,8 @@ class Profile(BaseModel):
     """For documents, what fresh ones should keep; None if there were too few to tell."""
     spanned: float = 0.0
     lean: float = 0.0
+    basis: str | None = None
+    """For documents, where W was learned: their strongest directions, as (d, any) int8 values."""
 
 
 class FitRecord(BaseModel):
@@ -46,7 +48,7 @@ class FitRecord(BaseModel):
     promised_agreement: float | None = None
     """What the plan that chose it promised, if that had no labels."""
     agreement_share: float | None = None
-    """Distilling changes results on purpose, and leaves this share of the agreement."""
+    """Distilling and retuning change results on purpose, and leave this share of the agreement."""
     retuned_marks: str | None = None
     """The queries that `retune` learned from."""
     retuned_with_labels: bool | None = None

@@ -29,7 +29,7 @@ class QuerySide(BaseModel):
         if transform.query_matrix is None or transform.query_bias is None:
             raise TypeError("a revision has a query matrix")
         return cls(
-            fit=transform.fit,
+            fit=transform.fit.model_copy(update={"documents": None}),  # large, and never changed
             calibration=transform.calibration,
             query_matrix=record.encode(transform.query_matrix, "<f2"),
             query_bias=record.encode(transform.query_bias, "<f4"),
@@ -71,7 +71,7 @@ class Revision(BaseModel):
         try:
             return replace(
                 migrated,
-                fit=side.fit,
+                fit=side.fit.model_copy(update={"documents": migrated.fit.documents}),
                 calibration=side.calibration,
                 query_matrix=record.decode(side.query_matrix, "<f2", migrated.matrix.shape),
                 query_bias=record.decode(side.query_bias, "<f4", (migrated.k,)),

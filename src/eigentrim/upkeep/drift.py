@@ -131,7 +131,8 @@ def _documents(transform: Transform, found: Fitness) -> Finding:
         return _with(finding, "fits", f"{encoder}, and the transform drops no direction")
     kept = float(found.kept.mean())
     error = float(found.kept.std()) * np.sqrt(1 / count + 1 / profile.count)
-    told = f"the transform drops {1 - kept:.1%} of the last {count:,}; {1 - expected:.1%} is usual"
+    what = "the transform drops" if profile.basis is None else "the main directions miss"
+    told = f"{what} {1 - kept:.1%} of the last {count:,}; {1 - expected:.1%} is usual"
     drifted = expected - kept > max(_MORE_LOST * (1 - expected), _LEAST_LOST, _ERRORS * error)
     return _with(finding, "drifted" if drifted else "fits", told)
 

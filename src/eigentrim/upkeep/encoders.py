@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from eigentrim.transform import Transform
-from eigentrim.transform.fitness import Fitness
+from eigentrim.transform.fitness import Fitness, basis_of
 
 FEWEST_VECTORS = 10
 _NEAR_CHANCE = 0.4
@@ -21,7 +21,7 @@ def foreign_share(transform: Transform, found: Fitness) -> float | None:
     averaged by their precision for a random direction.
     """
     dim, profile = transform.input_dim, transform.fit.documents
-    chance = min((transform.k + 1) / dim, 1)
+    chance = min((basis_of(transform).shape[1] + 1) / dim, 1)
     spanned, lean = math.sqrt(chance), 0.0  # the collection's own vectors have more than this
     if profile is not None:
         spanned, lean = min((spanned + profile.spanned) / 2, profile.spanned), profile.lean
