@@ -123,6 +123,29 @@ def test_a_full_size_copy_teaches_where_there_is_no_source():
     assert docs.retune(TRAIN.vectors[:45], dry_run=True).before > 0.8
 
 
+def test_queries_that_were_learned_from_are_not_held_out_again(folder):
+    docs = migrated(folder)
+    docs.retune(TRAIN)
+    with pytest.warns(EigentrimWarning, match="already learned from all but 0"):
+        assert not docs.retune(TRAIN).wins
+    assert 40 <= docs.retune(asked(range(200)), dry_run=True).held_out <= 60
+
+
+def test_a_retune_that_won_by_its_labels_does_not_fail_a_cut_over(folder):
+    docs = CompressedCollection.migrate(DOCS, folder, k=8)
+    assert docs.verify(DOCS).ok
+    docs.retune(asked(range(300)))
+    found = docs.verify(DOCS)
+    assert found.quality.kept < 0.5
+    assert found.ok
+
+
+def test_a_resize_says_that_it_forgets_a_retune(folder):
+    migrated(folder).retune(TRAIN)
+    with pytest.warns(EigentrimWarning, match="learned from labels"):
+        CompressedCollection.migrate(folder, f"{folder}-larger", k=16, originals=DOCS)
+
+
 def test_without_labels_the_source_teaches(folder):
     docs, queries = migrated(folder), unit(near(DOCS, 0.05) + 0.1)
     with pytest.raises(InputError, match="--source"):

@@ -87,6 +87,8 @@ class Job:
             self.destination.codecs,
             self.given,
         )
+        if given is None:
+            resizing.warn_of_forgetting(source, self.queries)
         if given is None and request.k is None:
             given = make_plan(source, request, self.queries, codecs, self.executor, self.progress)
         transform = given.transform if isinstance(given, Plan) else given

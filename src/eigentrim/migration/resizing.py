@@ -6,7 +6,8 @@ that raced with a write would find the new vector nowhere.
 
 from collections.abc import Iterator, Sequence
 
-from eigentrim.errors import CheckFailed, InputError, some
+from eigentrim.errors import CheckFailed, InputError, some, warn
+from eigentrim.labels import LabeledQueries
 from eigentrim.migration.comparing import Comparison, rechecked
 from eigentrim.migration.pair import Pair, on_one_server
 from eigentrim.migration.verifying import describe
@@ -29,6 +30,22 @@ def vet(source: Source, destination: Destination, vectors: Sequence[str], mirror
                 "--mirror needs the originals in a collection on the same server, where each new "
                 "vector can go too; put them there, or leave out --mirror and pause the writers"
             )
+
+
+def warn_of_forgetting(source: Source, queries: LabeledQueries | None) -> None:
+    """For a new fit. What a transform has learned does not carry over to another."""
+    if not isinstance(source, Compressed) or source.transform is None:
+        return
+    fit = source.transform.fit
+    labels = fit.retuned_with_labels or fit.method == "refined" or fit.method.endswith("+rrc")
+    asked = fit.retuned_marks or fit.method == "distilled"
+    if (labels and not (queries and queries.qrels)) or (asked and queries is None):
+        what, how = ("labels", "--queries and --qrels") if labels else ("queries", "--queries")
+        warn(
+            f"the source has learned from {what}{f' for {source.vector!r}' * bool(source.vector)}, "
+            "and the new target starts afresh, so it may search worse even if it is larger; "
+            f"give {how} again, or retune it before the cut-over"
+        )
 
 
 def mirror_originals(source: Source, target: Target) -> None:

@@ -20,6 +20,7 @@ from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.searching import InFolder
 from eigentrim.stores.protocols.sources import Source, sample_all
+from eigentrim.transform import Transform
 
 _PROBES = 200
 
@@ -47,8 +48,12 @@ def recovered(batch: Batch, keeper: Source, holds: Callable[[Floats, bool], Mask
     )
 
 
-def no_originals(name: str, why: str = "") -> InputError:
-    return InputError(
+class NoOriginals(InputError):
+    pass
+
+
+def no_originals(name: str, why: str = "") -> NoOriginals:
+    return NoOriginals(
         f"{name} is already compressed, and kept no original vectors{why}; give those with "
         "--originals, or migrate from them"
     )
@@ -83,6 +88,7 @@ class RecoveredSource:
         self.keeper: Source | None = keeper
         self._keeper, self.threads = keeper, min(keeper.threads, index.threads)
         self.dim, self.vector = index.transform.input_dim, index.state.origin.vector
+        self.transform: Transform | None = index.transform
         self.metric: Metric = index.transform.metric
         self.settle()
 

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from eigentrim.arrays import Floats, Ints
-from eigentrim.errors import CheckFailed, InputError
+from eigentrim.errors import CheckFailed, InputError, warn
+from eigentrim.evaluation.metrics import DEPTH
 from eigentrim.evaluation.significance import standard_errors_ahead
 from eigentrim.fitting.folds import FOLDS, deal
 from eigentrim.labels import LabeledQueries
@@ -18,16 +19,17 @@ from eigentrim.spectral.query_side import tune
 from eigentrim.stores.protocols.copying import Target
 from eigentrim.stores.protocols.sources import Source
 from eigentrim.transform import Transform, record, revision
-from eigentrim.transform.marks import marks_of
+from eigentrim.transform.marks import among, marks_of
 from eigentrim.transform.revision import Revision
 from eigentrim.upkeep import baseline
-from eigentrim.upkeep.evidence import Evidence, gather
+from eigentrim.upkeep.evidence import FEWEST, Evidence, gather
 from eigentrim.upkeep.recalibration import recalibrated
 
 _STRENGTHS = (0.25, 0.5, 1.0)
 """How far to go from the present query side to the one that was learned."""
 _ENOUGH_HELD_OUT = 1200
 _ERRORS_AHEAD = 2.0
+_COMPARED = 200
 
 
 class Retuning(BaseModel):
@@ -74,10 +76,15 @@ def retune(
     target.follow()
     evidence = gather(target, queries, source, progress)
     present, everyone = evidence.transform, np.arange(len(evidence.groups))
-    held_out, scores = _held_out(evidence, progress)
+    if not (telling := len(fresh := _fresh(evidence)) >= FEWEST):
+        warn(
+            f"the collection has already learned from all but {len(fresh)} of these queries, so "
+            f"they flatter it, and none can win; bring {FEWEST} new ones, or --undo first"
+        )
+    held_out, scores = _held_out(evidence, fresh if telling else everyone, progress)
     before, best = evidence.score(present, held_out), int(scores.mean(axis=1).argmax())
     ahead = _ahead(scores[best], before, evidence.groups[held_out])
-    wins = ahead >= _ERRORS_AHEAD
+    wins = telling and ahead >= _ERRORS_AHEAD
     if wins and not dry_run:
         progress("Learning from every query", 0, 0)
         tuned = _finished(_learned(evidence, everyone)(_STRENGTHS[best]), evidence)
@@ -111,10 +118,19 @@ def undo(target: Target) -> int:
     return target.transform.revision
 
 
-def _held_out(evidence: Evidence, progress: Progress) -> tuple[Ints, Floats]:
-    """Some queries, and for each strength their scores under what the others taught."""
+def _fresh(evidence: Evidence) -> Ints:
+    """The queries whose answers no earlier retune knew, nor their twins'."""
+    fit, groups = evidence.transform.fit, evidence.groups
+    if fit.retuned_marks is None or (evidence.labelled and not fit.retuned_with_labels):
+        return np.arange(len(groups))
+    seen = groups[among(fit.retuned_marks, evidence.examples.queries)]
+    return np.flatnonzero(~np.isin(groups, seen))
+
+
+def _held_out(evidence: Evidence, fresh: Ints, progress: Progress) -> tuple[Ints, Floats]:
+    """Some `fresh` queries, and for each strength their scores under what the others taught."""
     everyone, folds, scores = np.arange(len(evidence.groups)), list[Ints](), list[Floats]()
-    hands = deal(evidence.groups, everyone, FOLDS, 0)
+    hands = deal(evidence.groups, fresh, FOLDS, 0)
     for fold in reversed(hands):  # the first may be one great group of twins
         progress("Trying on held-out queries", len(folds), len(hands))
         at = _learned(evidence, np.setdiff1d(everyone, fold))
@@ -144,7 +160,17 @@ def _finished(tuned: Transform, evidence: Evidence) -> Transform:
     changes: dict[str, object] = {"retuned_marks": marks_of(queries, present.fit.retuned_marks)}
     if evidence.labelled:  # labels lead away from the original ranking, on purpose
         changes |= {"promised_agreement": None, "retuned_with_labels": True}
+        share = (present.fit.agreement_share or 1) * _unchanged(present, tuned, evidence)
+        changes["agreement_share"] = round(share, 3)
     return replace(recalibrated(tuned, evidence), fit=present.fit.model_copy(update=changes))
+
+
+def _unchanged(present: Transform, tuned: Transform, evidence: Evidence) -> float:
+    """The share of the top ten that stays, and with it of the agreement, at the least."""
+    queries = evidence.examples.queries[:: 1 + len(evidence.groups) // _COMPARED]
+    old, new = (evidence.target.tried(side, queries, DEPTH) for side in (present, tuned))
+    stay = sum(len({*a.ids} & {*b.ids}) for a, b in zip(old, new, strict=True))
+    return stay / sum(len(hits.ids) for hits in old)
 
 
 def _publish(target: Target, seen: Transform, change: Callable[[Revision], Revision]) -> None:

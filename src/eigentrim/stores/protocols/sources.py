@@ -10,6 +10,7 @@ from eigentrim.scores import Metric
 from eigentrim.stores.batch import Batch, ShardKey, Slice
 from eigentrim.stores.codecs import Footprint
 from eigentrim.stores.protocols.searching import Hit
+from eigentrim.transform import Transform
 
 
 class Source(Protocol):
@@ -97,6 +98,8 @@ class Compressed(Source, Protocol):
     """The named vectors that it holds compressed."""
     keeper: Source | None
     """Where the originals come from, unless it kept them itself."""
+    transform: Transform | None
+    """That of the vector that is read, unless it was only carried."""
 
 
 def sample_all(source: Source, size: int) -> Iterator[Batch]:

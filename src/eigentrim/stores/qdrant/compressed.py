@@ -53,6 +53,7 @@ class CompressedSource(QdrantSource):
         self.compressed: Sequence[str] = [one.vector for one in layout.all]
         self.layout = layout.of(self.vector)
         """None if the vector that is read was only carried."""
+        self.transform = self.layout.transform if self.layout else None
         self._keepers: dict[str, Source] = {}
         self._owns_keepers = keeper is not None
         for one in layout.all:

@@ -19,6 +19,7 @@ from eigentrim.stores.qdrant.layout import original_id
 from eigentrim.stores.qdrant.lease import Lease
 from eigentrim.stores.qdrant.source import QdrantSource
 from eigentrim.stores.qdrant.switch import QdrantSwitch
+from eigentrim.stores.recovering import NoOriginals
 from eigentrim.stores.state import State
 from eigentrim.transform.record import sealed
 
@@ -144,9 +145,10 @@ class QdrantTarget(QdrantIndex):
         return QdrantTarget(self.connection, self.name, self.real_name, ours, self.info)
 
     def originals(self) -> Source | None:
-        if self.layout.full is None and not self.state.origin.same_server:
+        try:
+            return source_at(self.connection, self.real_name, self.layout.vector)
+        except NoOriginals:
             return None
-        return source_at(self.connection, self.real_name, self.layout.vector)
 
     def further(self, source: Source) -> list[tuple[Source, QdrantTarget]]:
         if not isinstance(source, QdrantSource):
