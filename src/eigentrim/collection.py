@@ -197,6 +197,7 @@ class CompressedCollection:
         return self._target.count()
 
     def info(self) -> dict[str, Any]:
+        self._followed_alias()
         self._target.follow()
         target, transform = self._target, self.transform
         details, footprint = target.details(), target.footprint()
@@ -217,7 +218,7 @@ class CompressedCollection:
         """Search quality, beside exact search over `source` if that is given."""
         given = queries if isinstance(queries, LabeledQueries) else LabeledQueries(queries)
         progress = options.get("progress", silent)
-        self._target.follow()  # or it might judge a revision on the queries that taught it
+        self._current().follow()  # or it might judge a revision on the queries that taught it
         index, vector = self._finished(), options.get("vector")
         # A file's column may have any name, so one that is no further vector's means the first.
         part = index.server.searched_as(vector) if index.server and vector else None

@@ -21,7 +21,7 @@ from eigentrim import (
 from eigentrim.stores.qdrant import notes
 from eigentrim.upkeep import retuning
 from tests.proxy.running import Proxy, eventually
-from tests.support.data import embeddings, fill, near, unit
+from tests.support.data import embeddings, fill, near, point_alias, unit
 from tests.support.fixtures import FIXTURES, SAVED
 
 DOCS = embeddings(400, 32)
@@ -144,6 +144,17 @@ def test_a_resize_says_that_it_forgets_a_retune(folder):
     migrated(folder).retune(TRAIN)
     with pytest.warns(EigentrimWarning, match="learned from labels"):
         CompressedCollection.migrate(folder, f"{folder}-larger", k=16, originals=DOCS)
+
+
+def test_a_handle_describes_and_evaluates_what_its_alias_has_moved_to():
+    client = QdrantClient(":memory:")
+    for k in (8, 12):
+        CompressedCollection.migrate(DOCS, (client, f"k{k}"), k=k)
+    point_alias(client, "app", "k8")
+    first, second = (CompressedCollection.open((client, "app")) for _ in range(2))
+    point_alias(client, "app", "k12")
+    assert first.info()["k"] == 12
+    assert ndcg(second) == ndcg(first)
 
 
 def test_without_labels_the_source_teaches(folder):
