@@ -45,7 +45,7 @@ def _drawn(vectors, draws):
 
 def _documents(transform, vectors, draws):
     found = (Fitness.of(transform, rows) for rows in _drawn(vectors, draws))
-    return [judge_documents(transform, fitness).status for fitness in found]
+    return [judge_documents(transform, fitness, True).status for fitness in found]
 
 
 def _queries(transform, vectors, draws):

@@ -239,3 +239,21 @@ def test_from_the_command_line(cli, folder):
     assert "eigentrim migrate" in alarm.out
     np.save("q.npy", LATER[:, :5])
     assert cli("drift", folder, "--queries", "q.npy").code == 2
+
+
+def test_product_codes_notice_a_topic_that_lies_in_the_same_directions(tmp_path):
+    rng = np.random.default_rng(0)
+    topics = np.pad(rng.normal(size=(21, 12)), ((0, 0), (0, 20)))
+
+    def about(which):
+        return unit(topics[which] + 0.1 * rng.normal(size=(len(which), 32)) + 0.2)
+
+    old = about(rng.integers(20, size=1500))
+    for codec, cures in {"fastscan": [None, "migrate"], "flat": [None, None]}.items():
+        target = f"faiss:{tmp_path / codec}"
+        with CompressedCollection.migrate(old, target, k=16, codec=codec) as docs:
+            found = []
+            for which in (rng.integers(20, size=250), [20] * 250):
+                docs.upsert(range(2000, 2250), about(which))
+                found.append(docs.drift().cure)
+        assert found == cures

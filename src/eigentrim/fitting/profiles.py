@@ -8,10 +8,11 @@ from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.evaluation.duplicates import unrepeated
 from eigentrim.fitting.sample import Sample
 from eigentrim.transform import Transform, record
-from eigentrim.transform.fitness import profile_of
+from eigentrim.transform.fitness import profile_of, sketched
 
 _LEARNED = ("distilled", "refined")
 _WIDEST = 128
+_TOPICS, _TOPIC_STEPS, _FEWEST_FOR_TOPICS = 32, 8, 1000
 _ROWS = 4096
 _ROWS_PER_DIMENSION = 3
 """With fewer, a basis fits its own sample so closely that later documents cannot be predicted."""
@@ -27,7 +28,8 @@ def profiled(transform: Transform, sample: Sample, queries: Floats | None) -> Tr
     if documents is not None and documents.kept is not None:
         flattery = _flattery(sample, width)
         kept = None if flattery is None else documents.kept - flattery
-        documents = documents.model_copy(update={"kept": kept, "basis": basis})
+        found = {"kept": kept, "basis": basis, **_topics(transform, sample.some(_ROWS))}
+        documents = documents.model_copy(update=found)
         transform = _with(transform, documents=documents)
     return _with(transform, queries=None if queries is None else of_queries(transform, queries))
 
@@ -42,6 +44,21 @@ def telling(transform: Transform, queries: Floats) -> Floats:
     rows = queries[:: 1 + len(queries) // (4 * _ROWS)]
     rows = rows[(lengths(rows) > 0) & ~transform.is_restored(rows)]
     return unrepeated(unit(rows) if transform.unit_input else rows) if len(rows) else rows
+
+
+def _topics(transform: Transform, documents: Floats) -> dict[str, object]:
+    """Spherical k-means on three quarters of the documents, and how near the rest come."""
+    rows = sketched(transform, unrepeated(documents[lengths(documents) > 0]))
+    if len(rows) < _FEWEST_FOR_TOPICS:
+        return {}
+    rows = rows[np.random.default_rng(0).permutation(len(rows))]
+    fresh, rows = rows[: len(rows) // 4], rows[len(rows) // 4 :]
+    centres = rows[:_TOPICS]
+    for _ in range(_TOPIC_STEPS):
+        members = np.eye(_TOPICS, dtype=np.float32)[(rows @ centres.T).argmax(axis=1)]
+        centres = unit(members.T @ rows)
+    near = float((fresh @ centres.T).max(axis=1).mean())
+    return {"topics": record.encode((127 * centres).round(), "i1"), "near": near}
 
 
 def _flattery(sample: Sample, k: int) -> float | None:

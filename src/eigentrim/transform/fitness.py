@@ -1,4 +1,4 @@
-"""Three numbers that say how well a full-size vector suits a transform, and reveal little else."""
+"""Four numbers that say how well a full-size vector suits a transform, and reveal little else."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,6 +9,7 @@ from eigentrim.arrays import Floats, lengths, unit
 from eigentrim.transform import record
 from eigentrim.transform.core import Transform
 
+_SKETCH = 64
 _frames = WeakKeyDictionary[Transform, tuple[Floats, int]]()
 
 
@@ -21,6 +22,8 @@ class Fitness(NamedTuple):
     """The share of |x|² that lies in the span of that and the documents' mean."""
     lean: Floats
     """The cosine with the documents' mean."""
+    near: Floats
+    """The cosine with the nearest of the documents' topics; 0 if those were not recorded."""
 
     @classmethod
     def of(cls, transform: Transform, vectors: Floats) -> Fitness:
@@ -31,7 +34,22 @@ class Fitness(NamedTuple):
         within, size = rows @ frame, lengths(rows)
         centred = lengths(within[:, :k] - centre @ frame[:, :k])
         kept = centred / np.maximum(lengths(rows - centre), np.maximum(centred, 1e-30))
-        return cls(kept**2, (lengths(within[:, :-1]) / size) ** 2, within[:, -1] / size)
+        spanned, lean = (lengths(within[:, :-1]) / size) ** 2, within[:, -1] / size
+        return cls(kept**2, spanned, lean, _near(transform, rows))
+
+
+def sketched(transform: Transform, rows: Floats) -> Floats:
+    """Directions in the first few of the k dimensions, which is where topics are told apart."""
+    return unit((rows - transform.document_centre) @ transform.matrix[:, :_SKETCH])
+
+
+def _near(transform: Transform, rows: Floats) -> Floats:
+    if (profile := transform.fit.documents) is None or profile.topics is None:
+        return np.zeros(len(rows), np.float32)
+    topics = record.decode(profile.topics, "i1", (-1, min(transform.k, _SKETCH)))
+    cosines: Floats = sketched(transform, rows) @ unit(topics.astype(np.float32)).T
+    nearest: Floats = cosines.max(axis=1)
+    return nearest
 
 
 def mean_of(transform: Transform) -> Floats:

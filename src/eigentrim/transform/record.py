@@ -29,6 +29,10 @@ class Profile(BaseModel):
     lean: float = 0.0
     basis: str | None = None
     """For documents, where W was learned: their strongest directions, as (d, any) int8 values."""
+    topics: str | None = None
+    """For documents: the centres of some clusters, `sketched`, as rows of int8 values."""
+    near: float = 0.0
+    """Of documents that took no part in finding those."""
 
 
 class FitRecord(BaseModel):

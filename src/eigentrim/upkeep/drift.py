@@ -30,6 +30,8 @@ _NEWEST_QUERIES = 50
 _MORE_LOST, _LEAST_LOST = 0.05, 0.002
 """A migration is due when the share of a document that the projection drops has grown by the
 first, as a ratio, and by the second. Unlike the share that is kept, it moves alike at any k."""
+_LESS_NEAR = 0.08
+"""Topics that a collection had were at most 5% less near, and new ones at least 12%."""
 _ERRORS = 3.5
 _SHIFT = 0.03
 """The squared distance between two means of queries, as a share of their variance."""
@@ -93,14 +95,14 @@ def drift(index: Index, queries: LabeledQueries | None) -> Drift:
             asked = newest if newest.status == "other encoder" else asked
     arrived = Arrived.read(index.notes, transform)
     return Drift(
-        documents=judge_documents(transform, Fitness(*arrived.rows.T)),
+        documents=judge_documents(transform, Fitness(*arrived.rows.T), bool(index.codec.nlist)),
         queries=asked,
         last_noted=datetime.fromtimestamp(int(arrived.time), UTC) if arrived.time else None,
     )
 
 
-def judge_documents(transform: Transform, found: Fitness) -> Finding:
-    """`found` has the oldest first."""
+def judge_documents(transform: Transform, found: Fitness, topical: bool) -> Finding:
+    """`found` has the oldest first. `topical` codes have learned where the documents lie."""
     if not len(found.kept):
         return Finding(
             status="unknown",
@@ -108,17 +110,23 @@ def judge_documents(transform: Transform, found: Fitness) -> Finding:
             "note nothing, nor do keys that may not change the collection's metadata",
         )
     windows = (Fitness(*(part[-size:] for part in found)) for size in (len(found.kept), _LATEST))
-    findings = [_documents(transform, window) for window in windows]
+    findings = [_documents(transform, window, topical) for window in windows]
     worst = ("other encoder", "drifted")
     return next((f for status in worst for f in findings if f.status == status), findings[0])
 
 
-def _documents(transform: Transform, found: Fitness) -> Finding:
+def _documents(transform: Transform, found: Fitness, topical: bool) -> Finding:
     profile, count = transform.fit.documents, len(found.kept)
     expected = profile.kept if profile else None
     finding, encoder = _by_encoder(transform, found, expected, OF_DOCUMENTS)
     if finding.status != "fits":
         return finding
+    if topical and profile and profile.topics:
+        short = profile.near - float(found.near.mean())
+        error = float(found.near.std()) * np.sqrt(1 / count + 4 / profile.count)
+        if short > max(_LESS_NEAR * profile.near, _ERRORS * error):
+            told = f"{short / profile.near:.0%} less like the topics that the codes were trained on"
+            return _with(finding, "drifted", f"the last {count:,} are {told}")
     if profile is None or expected is None:
         lacking = (
             "the collection was fitted on too few to tell a new topic"
