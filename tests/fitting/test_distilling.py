@@ -71,3 +71,8 @@ def test_refining_follows_the_higher_grades():
         return fit(DOCS, 24, method="refined", queries=LabeledQueries(TAUGHT[:500], qrels))
 
     assert accuracy(learned(1, 0.01)) > accuracy(learned(1, 1)) + 0.02
+
+
+def test_repeats_of_a_query_do_not_narrow_a_plans_range():
+    once, often = (plan(DOCS, bytes=32, queries=np.tile(FRESH[:40], (n, 1))) for n in (1, 20))
+    assert often.estimate.queries == once.estimate.queries == 10

@@ -11,7 +11,7 @@ from scipy import sparse
 from eigentrim.arrays import Floats, Ints, block_rows, finite_lengths, unit
 from eigentrim.errors import InputError
 from eigentrim.evaluation import metrics
-from eigentrim.evaluation.duplicates import first_copies, merged
+from eigentrim.evaluation.duplicates import first_copies, merged, unrepeated_rows
 from eigentrim.evaluation.exact import TopK, named
 from eigentrim.evaluation.self_matches import HEAD, SPARE, perfect, self_matches
 from eigentrim.evaluation.significance import FEWEST_QUERIES, Interval
@@ -229,6 +229,8 @@ def _usable(given: LabeledQueries, sample: Sample) -> LabeledQueries:
     """The judged queries if there are labels, in the order of their ids, and not too many."""
     rows = [r for r, name in enumerate(given.ids) if not given.qrels or key_of(name) in given.qrels]
     rows.sort(key=given.ids.__getitem__)
+    if not given.qrels:  # repeats of a popular query would look like firm evidence
+        rows = [rows[at] for at in unrepeated_rows(given.vectors[rows])]
     most = MOST_LABELLED if given.qrels else MOST_UNLABELLED
     if not sample.complete:
         most = min(most, max(5000, pool_rows(sample.source.dim) // 8))

@@ -23,7 +23,7 @@ from eigentrim.planning.timing import time_queries
 from eigentrim.planning.verdict import Column, judge
 from eigentrim.progress import Progress, silent
 from eigentrim.stores.binding import bound
-from eigentrim.stores.codecs import Codecs
+from eigentrim.stores.codecs import Codecs, transform_bytes
 from eigentrim.stores.hosting import billing_for, codecs_for
 from eigentrim.stores.locations import Reading, open_source
 from eigentrim.stores.protocols.sources import Source
@@ -118,7 +118,10 @@ def make_plan(
         floor = request.keep or _DEFAULT_KEEP[codecs.store][workload.labelled]
         kept, setting = estimate.kept if estimate else None, f"{transform.k} {codec.name}"
         setting += f", m = {codec.links}" if codec.links else ""
-        ours = Column(setting=setting, kept=kept, bill=bills.of(chosen))
+        bill = bills.of(chosen)  # what was learned and noted makes the real transform larger
+        grown = len(transform.to_json()) / transform_bytes(source.dim, transform.k)
+        bill = bill.model_copy(update={"transform": round(bill.transform * grown)})
+        ours = Column(setting=setting, kept=kept, bill=bill)
         recorded = (queries.requests if queries else None) or []
         verdict = judge(ours, floor, bills.billing, validation, recorded, progress)
     charted = curve and workload.labelled and sample.unit

@@ -61,7 +61,7 @@ class QdrantSource:
         self.metric: Metric = settings.METRICS[self.params.distance]
         self.count = self.info.points_count or 0
         if str(getattr(self.params.datatype, "value", "")).startswith("turbo"):
-            warn(f"{name!r} stores lossy {self.params.datatype} codes, not the original vectors")
+            warn(f"{name!r} stores lossy Turbo codes, not the original vectors")
 
     def _shown(self, info: models.CollectionInfo) -> models.CollectionInfo:
         return info
