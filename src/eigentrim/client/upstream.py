@@ -39,7 +39,8 @@ class ClientUpstream(ClientAsking):
 
     def shard_keys(self, name: str) -> list[ShardKey]:
         cluster = self.shards(name)
-        return list({shard.shard_key for shard in (*cluster.local_shards, *cluster.remote_shards)})
+        local = {shard.shard_key for shard in cluster.local_shards}
+        return list(local | {shard.shard_key for shard in cluster.remote_shards})
 
     def empty(self, name: str, shard_key: ShardKey) -> None:
         self.client.delete(name, models.Filter(), shard_key_selector=shard_key)

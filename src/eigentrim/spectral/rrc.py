@@ -54,7 +54,9 @@ class Residuals:
             return cls(evidence, residual, error, 0.0)
         evidence[support] = mean[support] / variance[support]
         y = np.log(evidence[support])
-        design = np.vander(np.log(eigenvalues[support]), 2)
+        supported: Floats = eigenvalues[support]
+        x: Floats = np.log(supported)
+        design = np.vander(x, 2)
         residual[support] = y - design @ np.linalg.lstsq(design, y)[0]
         spread = margins.first.std(axis=0, dtype=np.float64) / np.sqrt(len(margins.first))
         error[support] = spread[support] / mean[support]

@@ -121,7 +121,8 @@ def _require_distinct(ids: NDArray[Any]) -> None:
     else:  # hashes find the suspects without holding every key at once
         hashes = np.fromiter((hash(key_of(i)) for i in ids), np.int64, len(ids))
         ordered = np.sort(hashes)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    same = ordered[1:] == ordered[:-1]
+    repeated = ordered[1:].compress(same)
     if len(repeated):
         suspects = np.isin(ids if ids.dtype.kind in "iu" else hashes, repeated)
         require_distinct(ids[suspects].tolist(), "the source")

@@ -124,7 +124,7 @@ class Contents:
         """`codes` are those of the indexed points."""
         self._prepare()
         old, kept = self.records.find(keys), np.full(len(status), -1)
-        kept[old >= 0] = self.records.table["label"][old[old >= 0]]
+        kept[old >= 0] = self.records.table["label"].take(old[old >= 0])
         labels, self._labelling = self._labelling.labels(keys.ids, kept.tolist())
         rows = self.records.add(keys, labels, status.tolist(), digests, payloads)
         self.engine.lists.add(rows[status == Status.INDEXED], codes)
@@ -135,7 +135,9 @@ class Contents:
     def set_payloads(self, keys: Keys, payloads: Sequence[bytes], keep_vectors: bool) -> None:
         rows = self.records.find(keys) if keep_vectors else np.full(len(payloads), -1)
         status = np.full(len(rows), Status.NO_VECTOR.value)
-        status[rows >= 0] = self.records.table["status"][rows[rows >= 0]]
+        held: Ints = np.flatnonzero(rows >= 0)
+        found: Ints = rows[held]
+        status[held] = self.records.table["status"].take(found)
         codes = self.engine.lists.get(rows[status == Status.INDEXED])
         self.write(keys, status, codes, self.records.digests(rows), payloads)
 

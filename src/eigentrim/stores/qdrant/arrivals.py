@@ -104,5 +104,5 @@ class Noter:
 def _is_settled(shards: models.CollectionClusterInfo) -> bool:
     """A peer holds the collection's settings for as long as it loads a shard. A change of metadata
     would wait for that, with the peer's consensus and its searches queued behind it."""
-    states = [shard.state for shard in (*shards.local_shards, *shards.remote_shards)]
+    states = [s.state for s in shards.local_shards] + [s.state for s in shards.remote_shards]
     return not shards.shard_transfers and all(state in _SETTLED for state in states)
