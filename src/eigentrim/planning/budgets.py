@@ -19,6 +19,8 @@ from eigentrim.planning.probes import with_best_probes
 from eigentrim.stores.codecs import Codec, Codecs
 
 _ALONE = Recipe("none")
+_AMONG_SEVERAL = 1.0
+"""One of several codecs often leads by luck, so each needs this many more standard errors."""
 _LARGE_DIM = 1024
 _USUAL_K = 256
 _AGREEMENT_BIAS = 0.05
@@ -60,7 +62,7 @@ class Budgets:
         if not workload.sample.unit:  # no setting is safe to assume
             best = self._best(self._best(ours[0], ours[1:], SLIGHT_LEAD), peers, clear)
         elif workload.labelled:  # the choice without labels stands, unless they overrule it
-            best = self._best(ours[0], others + peers, clear)
+            best = self._best(ours[0], others + peers, clear + _AMONG_SEVERAL)
         else:  # agreement cannot judge the method, but it shows a codec that fails
             best = self._best(ours[0], others, clear, _AGREEMENT_BIAS)
         return self._probing(self._best(best, self._other_lists(best), clear), None)
