@@ -27,9 +27,9 @@ from eigentrim.client.direct import Direct
 
 DOCS, SMALL, DIM, K = "benchmark_fronts_docs", "benchmark_fronts_small", 1536, 256
 _QUERIES, _ROUNDS, _CALLERS, _SECONDS = 500, 4, 8, 2.0
-_NGINX = """daemon off; pid nginx.pid; error_log stderr error; events {{}}
+_NGINX = """daemon off; user nobody nogroup; pid nginx.pid; error_log stderr error; events {{}}
 http {{ access_log off; client_body_temp_path b; proxy_temp_path p; client_body_buffer_size 1m;
-  keepalive_requests 1000000;
+  keepalive_requests 1000000; fastcgi_temp_path f; uwsgi_temp_path u; scgi_temp_path s;
   upstream rest {{ server {rest}; keepalive 16; }}  upstream rpc {{ server {rpc}; keepalive 16; }}
   server {{ listen 127.0.0.1:{0}; location / {{ proxy_pass http://rest; proxy_http_version 1.1;
     proxy_set_header Connection ""; }} }}
