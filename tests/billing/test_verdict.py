@@ -17,8 +17,9 @@ LABELS = labelled(WIDE, 300, noise=0.02)
 def test_the_plan_is_the_cheapest_tried_and_none_beats_it():
     for asked in ({"keep": 0.9}, {"bytes": 16, "codec": "turbo1"}):
         made = plan(WIDE, store="qdrant", queries=LABELS, method="spectemp", curve=True, **asked)
-        held = made.verdict.eigentrim.bill.held
-        score = max(t.score for t in made.tried if t.held == held)
+        chosen = [t for t in made.tried if (t.k, t.codec) == (made.k, made.codec.name)]
+        held, score = chosen[0].held, max(t.score for t in chosen)
+        assert made.verdict.eigentrim.bill.transform == len(made.transform.to_json())
         assert len(made.tried) > 1
         assert not [
             t
