@@ -76,7 +76,7 @@ def test_payloads_turn_the_verdict_and_its_request_applies(server, names, cli, t
 
 
 def test_a_large_saving_says_to_migrate(server, names):
-    fill(server.client(), names("bare"), embeddings(3000, 256), [{}] * 3000)
+    fill(server.client(), names("bare"), embeddings(6000, 256), [{}] * 6000)
     verdict = plan(server.at(names("bare")), keep=0.6).verdict
     assert verdict.take == "eigentrim"
     assert verdict.eigentrim.bill.price < verdict.native.bill.price / 2
