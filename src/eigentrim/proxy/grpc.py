@@ -40,6 +40,9 @@ _CODES = {
     500: grpc.StatusCode.INTERNAL,
 }
 _NAME, _VALUE = re.compile(r"[-_.0-9a-z]+"), re.compile(r"[ -~]*")
+_REFLECTION = "/grpc.reflection."
+"""The only service to which clients stream. If Qdrant refuses a streamed call before its message
+has been sent, gRPC reports an internal error in place of Qdrant's status."""
 _MOST_METADATA = 1 << 16
 """Given much more, Qdrant closes the connection, which every caller shares."""
 _CHANNEL = {
@@ -168,9 +171,11 @@ class GrpcFront(grpc.GenericRpcHandler):
     async def _streamed(
         self, method: str, requests: AsyncIterator[bytes], context: Context
     ) -> None:
-        send: Any = self.channel.stream_stream(method)
+        both_ways = method.startswith(_REFLECTION)
+        send: Any = (self.channel.stream_stream if both_ways else self.channel.unary_stream)(method)
         try:
-            call = send(requests, **_call(context))
+            given = requests if both_ways else await anext(aiter(requests), b"")
+            call = send(given, **_call(context))
             try:
                 async for reply in call:
                     await context.write(reply)
